@@ -1,0 +1,41 @@
+"""Banded covariances and exact correlation graphs for up to a million variables, out of core."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from wrapt import register_post_import_hook
+
+from streamcov.errors import InputError
+
+if TYPE_CHECKING:
+    from streamcov.api import banded_covariance, correlation_graph, open_result, run
+    from streamcov.results.objects import Band, Graph, Result
+    from streamcov.simulation import simulate
+
+__all__ = [
+    "Band",
+    "Graph",
+    "InputError",
+    "Result",
+    "banded_covariance",
+    "correlation_graph",
+    "open_result",
+    "run",
+    "simulate",
+]
+
+# The numerical libraries take a second to import, so nothing here loads them before they are needed.
+_MODULES = {"simulate": "simulation", **dict.fromkeys(("Band", "Graph", "Result"), "results.objects")}
+register_post_import_hook("streamcov.accessor:register", "xarray")
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version(__name__)
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'api')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""The banded covariance of Li and Zou, and the search for its bandwidth."""

@@ -1,0 +1,75 @@
+"""The costs and block sizes of the three routes to the per-lag sums. Integers only.
+
+Costs are in float64 multiply-adds of a matrix product.
+"""
+
+import math
+from dataclasses import dataclass
+
+from streamcov.runtime.plan import Plan
+from streamcov.runtime.standardised import ROW_BLOCK
+
+STRIP = 128  # variables in one product; a strip computes that many lags too many
+PAIR_COST = 25  # reading a covariance back and squaring it
+FFT_COST = 20  # for each point and each halving
+GRAM_COST = 1.7  # with the products of neighbouring Gram matrices
+TRIFLE = 2e9  # not worth saving
+TASK_COST = 2e10  # about half a second
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BandPlan:
+    n: int
+    p: int
+    threads: int
+    task_bytes: int
+    block_width: int = 256  # of the certificate's finest blocks
+
+    @classmethod
+    def of(cls, plan: Plan) -> "BandPlan":
+        return cls(n=plan.n, p=plan.p, threads=plan.threads, task_bytes=plan.task_bytes)
+
+    @property
+    def first_lags(self) -> int:
+        """Nearer than this, the blocks' bounds are too loose to prove anything."""
+        return min(self.p, 3 * self.block_width // 2)
+
+    @property
+    def panel_width(self) -> int:
+        """A tile is this many variables by twice as many lags."""
+        rows = min(self.n, ROW_BLOCK)
+        fits = (width for width in (1024, 512) if 64 * width * (rows + width) <= self.task_bytes)
+        return next(fits, 256)
+
+    @property
+    def gram_rows(self) -> int:
+        """The side of the part of each Gram matrix that one task holds."""
+        return min(256 if self.task_bytes >= 100_000_000 else 128, -(-self.n // 2))
+
+    @property
+    def fft_rows(self) -> int:
+        """How many observations of all variables a task holds, twice over; 0 if none fits."""
+        return max(0, min((self.task_bytes // (8 * self.p) - 12) // 2, 16))
+
+    def entries(self, lags: int) -> int:
+        """The pairs i ≤ j at lags below `lags`."""
+        lags = min(lags, self.p)
+        return lags * self.p - lags * (lags - 1) // 2
+
+    def tile_cost(self, lags: int) -> float:
+        return self.entries(lags + STRIP) * (self.n + PAIR_COST)
+
+    @property
+    def fft_cost(self) -> float:
+        if not self.fft_rows:
+            return math.inf
+        return FFT_COST * self.n * (self.n + 1) * self.p * math.log2(2 * self.p)
+
+    def route(self, all_tau: bool, tau: int | None) -> str:
+        """ "tiles" or "fft" for every lag, or "certificate"."""
+        every_lag = min(self.tile_cost(self.p), self.fft_cost)
+        certificate = self.tile_cost(max(self.first_lags, tau or 0)) + GRAM_COST * self.n**2 * self.p / 2
+        # Every lag is worth a little more: it gives the whole curve, and a proof may fail.
+        if all_tau or every_lag <= 1.5 * certificate + TRIFLE:
+            return "fft" if self.fft_cost < self.tile_cost(self.p) else "tiles"
+        return "certificate"

@@ -1,0 +1,112 @@
+"""The command line. It parses and calls; whatever is slow to import waits until a command runs."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+import streamcov
+from streamcov.errors import InputError
+from streamcov.models import MODELS
+from streamcov.options import declarations, flag_of
+
+as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
+
+
+class _Refusal(click.ClickException):
+    exit_code = 2
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise _Refusal(str(error)) from error
+        except BrokenPipeError:  # click ends quietly on this one
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="streamcov")
+def main() -> None:
+    """Banded covariances and exact correlation graphs for data too wide for memory."""
+
+
+def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
+    @main.command(name, help=f"{text}\n\nINPUT is a Zarr store (a folder or a zip), a NetCDF file or a .npy file.")
+    @click.argument("data", metavar="INPUT")
+    @click.option("-o", "--out", metavar="OUT", help="The folder for the result. Required, but for --dry-run.")
+    @as_json
+    def command(data: str, out: str | None, as_json: bool, **options: Any) -> None:
+        if not out and not options["dry_run"]:
+            raise InputError("Give -o OUT, the folder for the result.")
+        from streamcov.api import compute
+        from streamcov.results.describe import describe_plan, describe_result
+
+        result = compute(data, out, parts, options)
+        if options["dry_run"]:
+            click.echo(json.dumps(result, indent=2) if as_json else describe_plan(result))
+        elif as_json:
+            click.echo(json.dumps(result.summary, indent=2))
+        elif not options["quiet"]:
+            click.echo(describe_result(result.summary, with_notes=False))  # the notes were logged as they arose
+
+    for option in declarations(parts).values():
+        about, has_default = option.metadata, option.default not in (None, (), False) or option.name == "seed"
+        command.params.append(
+            click.Option(
+                [flag_of(option.name)],
+                is_flag=isinstance(option.default, bool),
+                multiple=about.get("repeatable", False),
+                metavar=about["form"],
+                help=about["help"] + (f" Default: {option.default}." if has_default else ""),
+            )
+        )
+
+
+_add_job("run", ("band", "graph"), "Compute the band and the graph.")
+_add_job("band", ("band",), "Compute the banded covariance whose bandwidth minimises SURE.")
+_add_job("graph", ("graph",), "Find every pair of variables whose |r| reaches a threshold.")
+
+
+@main.command()
+@click.argument("out")
+@as_json
+def show(out: str, as_json: bool) -> None:
+    """Describe the result in OUT."""
+    result = streamcov.open_result(out)
+    click.echo(json.dumps(result.summary, indent=2) if as_json else repr(result))
+
+
+@main.command(epilog=f"The models: {', '.join(MODELS)}.")
+@click.argument("model")
+@click.option("-n", type=int, required=True, help="The number of observations.")
+@click.option("-p", type=int, required=True, help="The number of variables.")
+@click.option("-o", "--out", metavar="STORE", required=True, help="The Zarr store to create.")
+@click.option("--parameter", type=float, help="Alpha of li-zou-1, or rho of li-zou-2. Default: 0.5.")
+@click.option("--seed", type=int, default=0, help="Default: 0.")
+def simulate(**arguments: Any) -> None:
+    """Write Gaussian data from one of the papers' models."""
+    path = streamcov.simulate(**arguments)
+    click.echo(f"Wrote n = {arguments['n']:,} observations of p = {arguments['p']:,} variables to {path}.")
+
+
+@main.command()
+@click.option("-o", "--out", metavar="OUT", help="Keep the result in this folder.")
+def demo(out: str | None) -> None:
+    """Simulate data with a known answer, run on them and show the result."""
+    n, p = 1000, 20_000
+    click.echo(
+        f"Simulating {n:,} observations of {p:,} variables. Each has r = 0.2 with the four on either side, so the\n"
+        "true bandwidth is 5. The first run also compiles the kernels.\n"
+    )
+    with tempfile.TemporaryDirectory(prefix="streamcov-") as folder:
+        click.echo(repr(streamcov.run(streamcov.simulate("li-zou-3", n, p, Path(folder) / "demo.zarr"), out)))

@@ -1,0 +1,29 @@
+"""The one numba wrapper.
+
+A cached kernel is not recompiled when a helper in another file changes, so each kernel
+lives in one file with its helpers and constants.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Any:
+    # Serial: Dask supplies the threads, and numba's own pool aborts when two of them enter it.
+    settings: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **settings)(function)
+    except RuntimeError:  # no writable cache folder
+        return numba.njit(**settings)(function)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile with the arithmetic in the order written."""
+    return _compile(function, False)
+
+
+def summing_kernel(function: Callable[..., Any]) -> Any:
+    """Compile with leave to reorder sums, which lets them use vector registers."""
+    return _compile(function, {"reassoc", "contract", "nsz"})

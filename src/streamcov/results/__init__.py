@@ -1,0 +1,1 @@
+"""The OUT format, and the objects that read it."""

@@ -1,0 +1,88 @@
+"""OUT/results.zarr: the groups `variables`, `band` and `graph`."""
+
+import warnings
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import xarray as xr
+import zarr
+from numpy.typing import NDArray
+from zarr.codecs import BloscCodec
+
+from streamcov.runtime.variables import EMPTY, STATUSES, Variables
+from streamcov.sources.source import Source
+
+STORE = "results.zarr"
+PER_VARIABLE = ("mean", "variance", "count", "status", "degree")
+ENTRY_BYTES = 8
+
+
+def write_group(folder: Path, name: str, dataset: xr.Dataset) -> None:
+    dataset.to_zarr(folder / STORE, group=name, mode="a", zarr_format=3, consolidated=False)
+
+
+def consolidate(folder: Path) -> None:
+    """xarray warns of a store without consolidated metadata, and Zarr of one with."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        zarr.consolidate_metadata(folder / STORE)
+
+
+def read_group(folder: Path, name: str) -> xr.Dataset:
+    return xr.open_zarr(folder / STORE, group=name, chunks=None, drop_variables="estimate").load()
+
+
+def _stored_name(name: Any) -> str:
+    name = str(name).replace("/", "_")
+    return f"{name}_" if name in PER_VARIABLE else name
+
+
+def _stored_label(label: xr.Variable) -> xr.Variable:
+    """Built afresh, since the input's encoding could pack or truncate the values."""
+    values = np.asarray(label.values)
+    attrs = {key: text for key, text in label.attrs.items() if isinstance(text, str) and key != "bounds"}
+    if values.dtype.kind in "USTO" and not hasattr(values.flat[0], "calendar"):
+        texts = [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values.flat]
+        values = np.array(texts, object).reshape(values.shape)
+    stored = xr.Variable([_stored_name(dim) for dim in label.dims], values, attrs)
+    try:
+        xr.decode_cf(xr.Dataset({"label": stored}))
+    except ValueError:  # such as "months since": with these units, xarray would not open the result
+        stored.attrs["original_units"] = stored.attrs.pop("units")
+    return stored
+
+
+def write_variables(folder: Path, source: Source, variables: Variables, degree: NDArray[np.int64] | None) -> None:
+    status = variables.status
+    columns: dict[str, Any] = {
+        "mean": variables.mean,
+        "variance": np.where(status == EMPTY, np.nan, variables.variance()),
+        "count": np.where(status == EMPTY, 0, variables.n),
+        "status": status,
+    }
+    if degree is not None:
+        columns["degree"] = degree
+    dims, shape = [_stored_name(dim) for dim in source.variable_dims], source.shape(source.variable_dims)
+    labels = {_stored_name(name): _stored_label(label) for name, label in source.labels().items()}
+    dataset = xr.Dataset({name: (dims, column.reshape(shape)) for name, column in columns.items()}, labels)
+    dataset["status"].attrs = {"flag_values": list(range(len(STATUSES))), "flag_meanings": " ".join(STATUSES)}
+    write_group(folder, "variables", dataset)
+
+
+def create_estimate(folder: Path, shape: tuple[int, int], chunks: tuple[int, int]) -> None:
+    """Entry (i, k) is the tapered covariance of the variables i and i + k, and NaN past the last one."""
+    zarr.create_array(
+        folder / STORE,
+        name="band/estimate",
+        shape=shape,
+        chunks=chunks,
+        dtype="f8",
+        fill_value=np.nan,  # so that a lost chunk shows
+        compressors=BloscCodec(cname="lz4", clevel=1, shuffle="noshuffle"),
+        dimension_names=("position", "offset"),
+    )
+
+
+def open_estimate(folder: Path, mode: Literal["r", "r+"] = "r") -> zarr.Array[Any]:
+    return zarr.open_array(folder / STORE, path="band/estimate", mode=mode, zarr_format=3)

@@ -1,0 +1,1 @@
+"""Planning, staging and running tasks. Only this package uses the schedulers of Dask."""

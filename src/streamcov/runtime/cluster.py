@@ -1,0 +1,72 @@
+"""What differs on a distributed cluster: connecting, the workers' sizes, and collecting results."""
+
+import logging
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from dask.delayed import Delayed
+from distributed import Client, WorkerPlugin, as_completed
+from threadpoolctl import threadpool_limits
+
+from streamcov.errors import InputError
+from streamcov.runtime.resources import Resources, memory_limit
+
+INTERPRETER_BYTES = 350_000_000  # a worker with its libraries loaded
+CONNECT_SECONDS = 10
+
+
+class _SerialBlas(WorkerPlugin):
+    """One BLAS thread on every worker, those that join later included."""
+
+    def setup(self, worker: Any) -> None:
+        import numpy  # noqa: F401  (the limit reaches only the libraries that are loaded)
+
+        self.limits = threadpool_limits(1)
+
+    def teardown(self, worker: Any) -> None:
+        self.limits.restore_original_limits()
+
+
+def connect(scheduler: str) -> Client:
+    is_file = Path(scheduler).is_file()
+    if not is_file and ":" not in scheduler:
+        raise InputError(f"--scheduler {scheduler} is neither a file nor an address such as tcp://host:8786.")
+    try:
+        where: dict[str, Any] = {"scheduler_file" if is_file else "address": scheduler}
+        return Client(**where, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}. Check that it runs.") from error
+
+
+@contextmanager
+def borrow(client: Client, memory: int | None) -> Iterator[Resources]:
+    """The cluster's resources, as its smallest worker has them."""
+    if not client.nthreads():
+        logging.getLogger("streamcov").warning("Waiting for the cluster's first worker.")
+        client.wait_for_workers(1)
+    workers = list(client.scheduler_info(n_workers=-1)["workers"].values())
+    threads = max(worker["nthreads"] for worker in workers)
+    # A worker pauses at 80% of its limit, and a running task's arrays cannot spill.
+    limit = min((w["memory_limit"] or memory_limit() // len(workers)) * threads // w["nthreads"] for w in workers)
+    share = max(limit // 8, min(limit // 2, limit * 3 // 4 - INTERPRETER_BYTES))
+    name = f"streamcov-{uuid.uuid4().hex}"
+    client.register_plugin(_SerialBlas(), name=name)
+    try:
+        yield Resources(threads, memory or share, len(workers), cluster=True)
+    finally:
+        client.unregister_worker_plugin(name)
+
+
+def compute(client: Client, calls: list[Delayed], _: int, finished: Callable[[Any, Any], None]) -> Sequence[Any]:
+    futures = client.compute(calls)
+    results = {}
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            results[future.key] = future.result()
+            finished(future.key, results[future.key])
+    finally:
+        client.cancel(futures)
+    return [results[future.key] for future in futures]

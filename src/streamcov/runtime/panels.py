@@ -1,0 +1,113 @@
+"""Variable-major matrices that tasks share: in memory for threads, else as raw files in scratch.
+
+Each box of a matrix is written by one task, whole or not at all. Reading a box that is not there raises.
+"""
+
+import mmap
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from streamcov.kernels.transpose import transpose_into
+from streamcov.runtime.grid import Grid, Index, length, outer
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden name to write to, which becomes `path` if the block ends well. A task may run twice."""
+    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        if temporary.exists():
+            temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _c_order(values: NDArray[Any]) -> NDArray[Any]:
+    if not np.isfortran(values):
+        return np.ascontiguousarray(values)
+    out = np.empty(values.shape, values.dtype)
+    transpose_into(values.T, out, 0)
+    return out
+
+
+@dataclass(frozen=True, slots=True)
+class MemoryPanels:
+    variables: Grid
+    rows: Grid
+    values: NDArray[Any]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.values.dtype
+
+    def write(self, variable_box: int, row_box: int, values: NDArray[Any]) -> None:
+        variables, rows = self.variables.positions(variable_box), self.rows.positions(row_box)
+        if np.isfortran(values) and isinstance(variables, slice) and isinstance(rows, slice):
+            transpose_into(values.T, self.values[variables], rows.start)
+        else:
+            self.values[outer(variables, rows)] = _c_order(values)
+
+    def read(self, variables: Index, rows: slice | None = None) -> NDArray[Any]:
+        """A C-ordered array (variables, rows), not to be written to."""
+        return np.ascontiguousarray(self.values[variables, rows or slice(None)])
+
+
+@dataclass(frozen=True, slots=True)
+class DiskPanels:
+    variables: Grid
+    rows: Grid
+    dtype: np.dtype[Any]
+    folder: Path
+
+    def _path(self, variable_box: int, row_box: int) -> Path:
+        return self.folder / f"{variable_box}.{row_box}"
+
+    def write(self, variable_box: int, row_box: int, values: NDArray[Any]) -> None:
+        with replacing(self._path(variable_box, row_box)) as path:
+            path.write_bytes(_c_order(values).data)
+
+    def read(self, variables: Index, rows: slice | None = None) -> NDArray[Any]:
+        """A C-ordered array (variables, rows)."""
+        rows = rows or slice(0, self.rows.size)
+        out = np.empty((length(variables), length(rows)), self.dtype)
+        row_boxes = [(*found, self.rows.box_size(found[0])) for found in self.rows.locate(rows)]
+        for variable_box, places, offsets in self.variables.locate(variables):
+            for row_box, row_places, row_offsets, n_rows in row_boxes:
+                # Mapped one at a time, since the pages that a map has touched count as resident.
+                with self._path(variable_box, row_box).open("rb") as file:
+                    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                box = np.frombuffer(mapped, self.dtype).reshape(-1, n_rows)
+                out[outer(places, row_places)] = box[outer(offsets, row_offsets)]
+        return out
+
+
+Panels = MemoryPanels | DiskPanels
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    """Makes a run's panels: in `folder`, or in memory if there is none."""
+
+    folder: Path | None
+
+    def panels(self, variables: Grid, rows: Grid, dtype: DTypeLike) -> Panels:
+        if self.folder is None:
+            return MemoryPanels(variables, rows, np.empty((variables.size, rows.size), dtype))
+        folder = self.folder / uuid.uuid4().hex
+        folder.mkdir()
+        return DiskPanels(variables, rows, np.dtype(dtype), folder)
+
+    def table(self, *columns: NDArray[Any]) -> Panels:
+        """Per-variable columns for tasks to slice. As arguments they would flood a scheduler."""
+        values = np.stack(columns, axis=1)
+        table = self.panels(Grid.whole(len(values)), Grid.whole(len(columns)), values.dtype)
+        table.write(0, 0, values)
+        return table

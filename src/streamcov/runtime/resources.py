@@ -1,0 +1,33 @@
+"""What a run may use."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Resources:
+    threads: int  # in each process
+    memory: int  # bytes for data, in each process
+    workers: int = 1
+    cluster: bool = False
+
+
+def memory_limit() -> int:
+    """What this process may use, cgroup limits included."""
+    from distributed.system import MEMORY_LIMIT
+
+    return MEMORY_LIMIT
+
+
+def free_disk(path: Path) -> int:
+    """The free bytes where `path` is, or would be."""
+    return shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free
+
+
+def size_text(n_bytes: float) -> str:
+    """In the decimal units that `--memory` reads."""
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if n_bytes >= size:
+            return f"{n_bytes / size:,.1f}".removesuffix(".0") + unit
+    return f"{n_bytes:.0f}B"

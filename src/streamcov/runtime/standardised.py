@@ -1,0 +1,63 @@
+"""Staged values read as centred, scaled float64, and their products."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from streamcov.kernels.moments import add_pair_products, standardise
+from streamcov.runtime.grid import Index, compact, even_spans, length
+from streamcov.runtime.panels import MemoryPanels, Panels
+
+ROW_BLOCK = 1024  # products add up over blocks of rows, so their memory does not grow with n
+
+
+@dataclass(frozen=True, slots=True)
+class Standardised:
+    """`values` under a `scaling` table, as `kernels.moments` describes it."""
+
+    values: Panels
+    scaling: Panels
+
+    @property
+    def n(self) -> int:
+        return self.values.rows.size
+
+    @property
+    def p(self) -> int:
+        return self.values.variables.size
+
+    @property
+    def row_blocks(self) -> list[slice]:
+        return even_spans(self.n, ROW_BLOCK)
+
+    def read(self, variables: Index, rows: slice | None = None, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """An array (variables, rows)."""
+        rows = rows or slice(0, self.n)
+        out = np.empty((length(variables), length(rows)), dtype)
+        if isinstance(self.values, MemoryPanels) and isinstance(variables, slice):  # no copy is needed
+            standardise(self.values.read(variables), rows.start, self.scaling.read(variables), out)
+        else:
+            standardise(self.values.read(variables, rows), 0, self.scaling.read(variables), out)
+        return out
+
+    def products(self, left: Index, right: Index, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        """The matrix (left, right) of the variables' products."""
+        total = None
+        for rows in self.row_blocks:
+            first = self.read(left, rows, dtype)
+            # BLAS halves the work for an array times itself.
+            product = first @ (first if right is left else self.read(right, rows, dtype)).T
+            total = product if total is None else np.add(total, product, out=total)
+        assert total is not None
+        return total
+
+    def pair_products(self, left: NDArray[np.integer], right: NDArray[np.integer]) -> NDArray[np.float64]:
+        """The product of each variable in `left` with its partner in `right`."""
+        positions, places = np.unique(np.concatenate([left, right]), return_inverse=True)
+        variables, out = compact(positions), np.zeros(len(left))
+        scaling = self.scaling.read(variables)
+        for rows in even_spans(self.n, max(ROW_BLOCK, 2**20 // len(positions))):
+            add_pair_products(self.values.read(variables, rows), scaling, places[: len(left)], places[len(left) :], out)
+        return out

@@ -1,0 +1,65 @@
+"""Gaussian data from the papers' models, written a block of rows at a time."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import scipy.fft
+import zarr
+from numpy.typing import NDArray
+
+from streamcov.errors import InputError
+from streamcov.models import MODELS, Model
+from streamcov.runtime.grid import spans
+from streamcov.runtime.resources import free_disk, size_text
+from streamcov.sources.opening import MOST_OBSERVATIONS, MOST_VARIABLES
+
+BLOCK_VALUES, CHUNK_VALUES = 2**22, 2**20
+
+
+def _spectrum(model: Model, parameter: float | None, p: int) -> NDArray[np.float64]:
+    """The eigenvalues of a circulant matrix that has the model's covariances in its corner."""
+    half = scipy.fft.next_fast_len(max(p, 16), real=True)
+    with np.errstate(all="ignore"):
+        spectrum = scipy.fft.dct(model.covariance(np.arange(half + 1), parameter), type=1)
+    if not spectrum.min() >= -1e-9:
+        raise InputError(f"With --parameter {parameter} the model is not a covariance matrix. Try {model.parameter}.")
+    return spectrum.clip(0)
+
+
+def simulate(
+    model: str, n: int, p: int, out: str | os.PathLike[str], parameter: float | None = None, seed: int = 0
+) -> Path:
+    """Write a new Zarr store whose array `x` holds n observations of p variables, and give its path.
+
+    `parameter` is α of li-zou-1 or ρ of li-zou-2, both 0.5 by default.
+    """
+    path, chosen = Path(out).expanduser(), MODELS.get(model.lower())
+    if chosen is None:
+        raise InputError(f"There is no model {model!r}. Give one of: {', '.join(MODELS)}.")
+    if parameter is not None and chosen.parameter is None:
+        raise InputError(f"{model} has no parameter. Leave out --parameter.")
+    if not (0 < n <= MOST_OBSERVATIONS and 0 < p <= MOST_VARIABLES and seed >= 0):
+        raise InputError(f"Give n from 1 to {MOST_OBSERVATIONS:,}, p from 1 to {MOST_VARIABLES:,} and a seed from 0.")
+    if path.exists():
+        raise InputError(f"{path} exists, and is never overwritten. Give a new path.")
+    if 4 * n * p > free_disk(path.absolute()):
+        raise InputError(f"The store needs {size_text(4 * n * p)}, more than the disk has free. Lower n or p.")
+    linked = p if chosen.rest_variance is None else p // 2
+    root = np.sqrt(_spectrum(chosen, chosen.parameter if parameter is None else parameter, linked))
+
+    rng, step = np.random.default_rng(seed), min(n, max(1, BLOCK_VALUES // max(p, 16)))
+    x = zarr.open_group(path, mode="w-").create_array(
+        "x",
+        shape=(n, p),
+        chunks=(step, min(p, max(1, CHUNK_VALUES // step))),
+        dtype="f4",
+        fill_value=np.nan,
+        dimension_names=("obs", "variable"),
+        attributes={"model": model, "seed": seed},
+    )
+    for rows in spans(0, n, step):
+        noise = rng.standard_normal((rows.stop - rows.start, 2 * len(root) - 2))
+        rest = rng.normal(0, np.sqrt(chosen.rest_variance or 0), (len(noise), p - linked))
+        x[rows] = np.hstack([scipy.fft.irfft(scipy.fft.rfft(noise) * root)[:, :linked], rest])
+    return path
