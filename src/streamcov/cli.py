@@ -64,7 +64,7 @@ def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
         command.params.append(
             click.Option(
                 [flag_of(option.name)],
-                is_flag=isinstance(option.default, bool),
+                is_flag=isinstance(option.default, bool) or None,  # False would make the value optional
                 multiple=about.get("repeatable", False),
                 metavar=about["form"],
                 help=about["help"] + (f" Default: {option.default}." if has_default else ""),

@@ -96,42 +96,70 @@ class Options:
 
     var: str | None = _option(None, str, "NAME", "The data variable, where the input has several.")
     dim: tuple[str, ...] = _option(
-        (), _names, "NAME", "The dimension of the observations; repeatable. Default: time or samples, else the first.",
+        (),
+        _names,
+        "NAME",
+        "The dimension of the observations; repeatable. Default: time or samples, else the first.",
         repeatable=True,
-    )  # fmt: skip
+    )
     transpose: bool = _flag("The observations are the last dimension.")
     c: str | float = _option(
-        2.0, _word_or_number(("logn",), 0), "2|logn|N", "SURE's penalty: 2 for least risk, logn for the true bandwidth.",
-        takes="logn or a number of at least 0", part="band",
-    )  # fmt: skip
+        2.0,
+        _word_or_number(("logn",), 0),
+        "2|logn|N",
+        "SURE's penalty: 2 for least risk, logn for the true bandwidth.",
+        takes="logn or a number of at least 0",
+        part="band",
+    )
     taper: str = _option("band", _one_of("band", "linear"), "band|linear", "The weights by lag.", part="band")
     tau: int | None = _option(
-        None, _whole(1), "N", "Use this bandwidth: keep the lags below N.",
-        takes="a whole number of at least 1", part="band",
-    )  # fmt: skip
+        None,
+        _whole(1),
+        "N",
+        "Use this bandwidth: keep the lags below N.",
+        takes="a whole number of at least 1",
+        part="band",
+    )
     all_tau: bool = _flag("Compute SURE at every bandwidth, even where a proof makes that needless.", part="band")
     no_estimate: bool = _flag("Do not store the banded covariance.", part="band")
     threshold: Threshold = _option(
-        Threshold("fwer", 0.05), _threshold, "fwer:A|r2:X|R", "The least |r| of an edge, or a rule for it.",
-        takes="a number in (0, 1], alone for |r| or after r2: or fwer:", part="graph",
-    )  # fmt: skip
+        Threshold("fwer", 0.05),
+        _threshold,
+        "fwer:A|r2:X|R",
+        "The least |r| of an edge, or a rule for it.",
+        takes="a number in (0, 1], alone for |r| or after r2: or fwer:",
+        part="graph",
+    )
     screen: str = _option(
-        "auto", _one_of(*SCREENS), "NAME", f"Force a way to find edges: {', '.join(SCREENS[1:])}. All give the same graph.",
-        takes=f"one of {', '.join(SCREENS)}", part="graph",
-    )  # fmt: skip
+        "auto",
+        _one_of(*SCREENS),
+        "NAME",
+        f"Force a way to find edges: {', '.join(SCREENS[1:])}. All give the same graph.",
+        takes=f"one of {', '.join(SCREENS)}",
+        part="graph",
+    )
     effective_n: str | float = _option(
-        "auto", _word_or_number(("auto", "iid"), 4), "auto|iid|N", "The number of independent observations.",
+        "auto",
+        _word_or_number(("auto", "iid"), 4),
+        "auto|iid|N",
+        "The number of independent observations.",
         takes="auto, iid or a number of at least 4",
-    )  # fmt: skip
+    )
     seed: int = _option(0, _whole(0), "N", "The seed of random samples.", takes="a whole number of at least 0")
     memory: int | None = _option(
-        None, _size, "SIZE", "Memory for data (on a cluster, for each worker). Default: half of what there is.",
+        None,
+        _size,
+        "SIZE",
+        "Memory for data (on a cluster, for each worker). Default: half of what there is.",
         takes=SIZE,
-    )  # fmt: skip
+    )
     threads: int | None = _option(
-        None, _whole(1), "N", "The most threads to use. Default: one for each core.",
+        None,
+        _whole(1),
+        "N",
+        "The most threads to use. Default: one for each core.",
         takes="a whole number of at least 1",
-    )  # fmt: skip
+    )
     scheduler: str | None = _option(None, os.fspath, "ADDRESS|FILE", "A Dask scheduler, or its scheduler file.")
     scratch: str | None = _option(None, os.fspath, "DIR", "A folder for staged data. Default: inside OUT.")
     max_output: int | None = _option(

@@ -189,7 +189,7 @@ def make_screen(
         return float32
 
     words = math.prod(dialect.code_shape(n))
-    boxes = Grid((len(nodes),), (max(1, min(plan.task_bytes // 16, 2**23) // n),))
+    boxes = Grid((len(nodes),), (max(1, min(plan.task_bytes // 8, 2**25) // n),))
     codes = variables.workspace.panels(boxes, Grid.whole(words), np.int32)
     step = max(1, plan.whole_variables // 4)
     tasks = [

@@ -64,12 +64,12 @@ def _exact_edges(nodes: Nodes, screen: Screen, left: slice, right: slice, t: flo
 
 
 def _sweep_block(nodes: Nodes, screen: Screen, left: slice, right: slice, t: float, folder: Path) -> Tally:
-    positions = np.union1d(nodes.positions(left), nodes.positions(right))
+    positions = np.concatenate([nodes.positions(side) for side in ([left] if right is left else [left, right])])
     degree, by_step, removed = np.zeros(len(positions), np.int64), np.zeros(STEPS + 1, np.int64), 0
     with edge_writer(folder, f"{left.start:08}-{right.start:08}", nodes.data.n) as writer:
         for edges in _exact_edges(nodes, screen, left, right, t):
             kept = nodes.strength(edges) >= t - TIE
-            i, j, r = (column[kept] for column in edges)
+            i, j, r = edges[0][kept], edges[1][kept], edges[2][kept]
             writer.add(i, j, r)
             removed += len(kept) - len(r)
             degree += np.bincount(positions.searchsorted(np.append(i, j)), minlength=len(positions))

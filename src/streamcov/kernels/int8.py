@@ -270,19 +270,19 @@ def quantise(
 
 @kernel
 def _interleave(codes: NDArray[np.int32], method: int, strip: NDArray[np.int32]) -> None:
-    runs, groups, words, columns = strip.shape
-    third = (words - HEADER) // 3
-    for run in range(runs):
-        for group in range(groups):
-            source = codes[group * columns : (group + 1) * columns, run]
+    runs, _, words, columns = strip.shape
+    # The instructions want one side unsigned: add 128 to each level, or 64 if narrow.
+    flip = np.full(words, 0x80808080, np.uint32)
+    flip[:HEADER] = 0
+    if method == FOLDED:  # the middle third stays signed
+        third = (words - HEADER) // 3
+        flip[HEADER + third : HEADER + 2 * third] = 0
+    excess = flip // 2 * (method == NARROW)
+    for i in range(len(codes)):
+        for run in range(runs):
+            source, target = codes[i, run], strip[run, i // columns]
             for word in range(words):
-                signed = word < HEADER or (method == FOLDED and third <= word - HEADER < 2 * third)
-                # The instructions want one side unsigned: add 128 to each level, or 64 if narrow.
-                flip = 0 if signed else 0x80808080
-                excess = 0x40404040 if method == NARROW and not signed else 0
-                target = strip[run, group, word]
-                for column in range(len(source)):
-                    target[column] = (source[column, word] ^ flip) - excess
+                target[word, i % columns] = (source[word] ^ flip[word]) - excess[word]
 
 
 def pack(codes: NDArray[np.int32], dialect: Dialect) -> NDArray[np.int32]:
@@ -309,7 +309,7 @@ def multiply(
         for row in range(0, len(codes), ROWS):
             rows = codes.ctypes.data + row * row_bytes + 4 * run * words
             for group in range(groups):
-                _register_tile(
+                _register_tile(  # type: ignore[call-arg]  # numba supplies the first argument
                     number,
                     strip.ctypes.data + 4 * (run * groups + group) * words * columns,
                     rows,

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from streamcov.errors import InputError
 from streamcov.results.edges import EDGES, PARTS
-from streamcov.results.store import STORE, consolidate
+from streamcov.results.store import GROUPS, STORE, consolidate
 from streamcov.runtime.panels import replacing
 
 FORMAT_VERSION = 1
@@ -49,15 +49,17 @@ def _has_summary(folder: Path) -> bool:
 
 def _foreign(out: Path) -> list[Path]:
     """What OUT holds that no run of ours put there."""
-    own = set(HARMLESS)
+    own = set()
     if {path.name for path in (out / WORK).glob("*")} <= {LOCK, RESULT, SCRATCH} and not (out / WORK).is_file():
         own.add(WORK)
     if _has_summary(out):
         own |= {SUMMARY, STORE, EDGES}
     elif _has_summary(out / WORK / RESULT):
         own |= {STORE, EDGES}
-    strays = [path for path in (out / EDGES).glob("*") if not path.match(PARTS) and path.name not in HARMLESS]
-    return sorted(path for path in out.iterdir() if path.name not in own) + strays
+    strays = [path for path in (out / EDGES).glob("*") if not path.match(PARTS)]
+    strays += [path for path in (out / STORE).glob("*") if path.name not in (*GROUPS, "zarr.json")]
+    strays += [path for path in out.iterdir() if path.name not in own]
+    return sorted(path for path in strays if path.name not in HARMLESS)
 
 
 def check_out(out: Path, overwrite: bool) -> None:

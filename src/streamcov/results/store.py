@@ -14,6 +14,7 @@ from streamcov.runtime.variables import EMPTY, STATUSES, Variables
 from streamcov.sources.source import Source
 
 STORE = "results.zarr"
+GROUPS = ("variables", "band", "graph")
 PER_VARIABLE = ("mean", "variance", "count", "status", "degree")
 ENTRY_BYTES = 8
 

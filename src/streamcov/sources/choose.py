@@ -34,7 +34,8 @@ def _likely_dims(array: xr.DataArray) -> list[str]:
 
 def choose_array(groups: dict[str, xr.Dataset], var: str | None, title: str) -> tuple[str, xr.DataArray]:
     """The path and the array that `var` names, or the only one that could be meant."""
-    arrays, bounds = {}, set()
+    arrays: dict[str, xr.DataArray] = {}
+    bounds = set()
     for folder, dataset in groups.items():
         bounds |= {variable.attrs.get("bounds") for variable in dataset.variables.values()}
         arrays |= {posixpath.normpath(posixpath.join(folder, str(name))): a for name, a in dataset.data_vars.items()}

@@ -1,6 +1,7 @@
 """NetCDF 3 and 4."""
 
 from pathlib import Path
+from typing import Any
 
 import netCDF4
 import xarray as xr
@@ -11,7 +12,7 @@ from streamcov.sources.source import Contents
 
 def open_netcdf(path: Path) -> Contents:
     # `open_groups` ignores decode_cf=False, so the decoders are turned off one by one.
-    raw = dict.fromkeys(("mask_and_scale", "decode_times", "decode_timedelta", "decode_coords"), False)
+    raw: dict[str, Any] = dict.fromkeys(("mask_and_scale", "decode_times", "decode_timedelta", "decode_coords"), False)
     groups = xr.open_groups(path, engine="netcdf4", cache=False, **raw)
     with path.open("rb") as file:
         classic = file.read(3) == b"CDF"

@@ -1,0 +1,95 @@
+"""Times whole processes side by side, and prints a Markdown table."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+# Where these are set they halve NumPy's speed, which would flatter us.
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    megabytes: float  # peak resident memory
+    output: str
+
+    @property
+    def json(self) -> Any:
+        return json.loads(self.output)
+
+
+def timed(*command: Any) -> Timing:
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen([str(word) for word in command], stdout=output, env=ENVIRONMENT)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, process.args)
+        output.seek(0)
+        return Timing(seconds, usage.ru_maxrss * 1024 / 1e6, output.read())
+
+
+@dataclass(frozen=True)
+class Bench:
+    yardstick: Path
+    folder: Path
+
+    def script(self, name: str, *arguments: Any) -> Timing:
+        return timed(sys.executable, self.yardstick / name, *arguments)
+
+    def made(self, name: str, make: Callable[[Path], Any]) -> Path:
+        """An input that is made once and kept."""
+        path = self.folder / name
+        if not path.exists():
+            make(path)
+        return path
+
+    def store(self, n: int, p: int, *options: Any) -> Path:
+        name = "-".join(str(word).lstrip("-") for word in (n, p, *options)) + ".zarr"
+        return self.made(name, lambda path: self.script("make_data.py", path, n, p, *options))
+
+    @property
+    def out(self) -> Path:
+        return self.folder / "out"
+
+    def streamcov(self, *arguments: Any) -> Timing:
+        shutil.rmtree(self.out, ignore_errors=True)
+        return timed(sys.executable, "-m", "streamcov", *arguments, "-o", self.out, "--json")
+
+    def python(self, call: str, data: Path, **options: Any) -> Timing:
+        """The same through Python. The output is the summary of what the call returns."""
+        script = f"import json, streamcov; print(json.dumps(streamcov.{call}({str(data)!r}, **{options!r}).summary))"
+        return timed(sys.executable, "-c", script)
+
+
+def row(job: str, ours: Timing, against: str = "", other: Timing | None = None) -> None:
+    comparison = f"{other.seconds:.1f} | {other.seconds / ours.seconds:.2f}" if other else " | "
+    print(f"| {job} | {ours.seconds:.1f} | {ours.megabytes:,.0f} | {against} | {comparison} |", flush=True)
+
+
+def main(cases: Sequence[Callable[[Bench], None]]) -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("yardstick", type=Path, help="the folder with baseline.py and the input generators")
+    parser.add_argument("folder", type=Path, help="where to keep the inputs")
+    parser.add_argument("--only", default="", help=f"a pattern for: {', '.join(case.__name__ for case in cases)}")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(arguments.yardstick, arguments.folder.absolute())
+    bench.streamcov("run", bench.store(200, 1500))  # compiles the kernels
+    print("| job | seconds | peak MB | against | its seconds | speed ratio |\n|---|--:|--:|---|--:|--:|")
+    for case in cases:
+        if re.search(arguments.only, case.__name__):
+            case(bench)

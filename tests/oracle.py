@@ -1,0 +1,83 @@
+"""The definitions, computed naively on dense matrices. Nothing here is shared with the product."""
+
+import numpy as np
+import scipy.stats
+
+
+def usable(x):
+    x = np.asarray(x, float)
+    return np.fmin.reduce(x) < np.fmax.reduce(x)
+
+
+def covariance(x):
+    """With the divisor n, and zeros for the skipped variables."""
+    return np.atleast_2d(np.cov(np.where(usable(x), np.asarray(x, float), 0), rowvar=False, bias=True))
+
+
+def correlation(x):
+    s = covariance(x)
+    deviation = np.where(usable(x), np.sqrt(s.diagonal()), np.nan)
+    return (s / deviation / deviation[:, None]).clip(-1, 1)
+
+
+def edges_of(r, strength, t):
+    i, j = np.nonzero(np.triu(strength >= t - 1e-12, 1))
+    return i, j, r[i, j]
+
+
+def edges(x, t):
+    r = correlation(x)
+    return edges_of(r, abs(r), t)
+
+
+def lags(p):
+    return abs(np.arange(p) - np.arange(p)[:, None])
+
+
+def weights(lag, tau, taper="band"):
+    if taper == "band" or tau == 1:
+        return 1.0 * (lag < tau)
+    return np.minimum(np.maximum(tau - lag, 0) / (tau // 2), 1)
+
+
+def sure_of(squares, products, w, n, c):
+    """Li and Zou's equation 5, for arrays of squared covariances, products of variances and weights."""
+    gamma = n / (n - 1)
+    variance = (n * (n - 3) / (n - 1) * squares + n * products) / ((n + 1) * (n - 2))
+    return np.sum((gamma - w) ** 2 * squares + (c * w - gamma) * variance)
+
+
+def lag_sums(x):
+    s = covariance(x)
+    lag = lags(len(s)).ravel()
+    return np.bincount(lag, (s**2).ravel()), np.bincount(lag, np.outer(s.diagonal(), s.diagonal()).ravel())
+
+
+def sure_curve(x, c=2.0, taper="band", n=None):
+    """At tau = 1..p."""
+    squares, products = lag_sums(x)
+    lag = np.arange(len(squares))
+    return np.array([sure_of(squares, products, weights(lag, tau, taper), n or len(x), c) for tau in lag + 1])
+
+
+def effective_n(x, ordered=True):
+    """Before the rules that bound it."""
+    z, n = scipy.stats.zscore(np.asarray(x, float)[:, usable(x)]), len(x)
+    tails = np.mean(np.mean(z * z, axis=1) ** 2) / (1 + 2 * np.mean(covariance(z) ** 2))
+    rhos = [np.vdot(z[k:], z[:-k]) / z.size for k in range(1, n // 4)] if ordered else []
+    positive = next((k for k, rho in enumerate(rhos) if rho <= 0), len(rhos))
+    return n / tails / (1 + 2 * sum(rho**2 for rho in rhos[:positive]))
+
+
+def student_threshold(n, two_sided_tail):
+    t = scipy.stats.t(n - 2).isf(two_sided_tail / 2)
+    return t / np.hypot(t, np.sqrt(n - 2))
+
+
+def evidence(x, r):
+    moments = [f(x, nan_policy="omit") for f in (scipy.stats.skew, scipy.stats.kurtosis)]
+    noise = np.sqrt(24 / np.isfinite(x).sum(axis=0))
+    shape = np.sqrt((np.maximum(moments[0] ** 2, moments[1]) - noise).clip(0))
+    u = np.outer(shape, shape).astype(np.longdouble) * abs(r)
+    with np.errstate(all="ignore"):
+        return np.where(u > 1e-6, abs(r) * np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u, abs(r))

@@ -1,0 +1,47 @@
+"""Inputs and comparisons that many tests share."""
+
+import numpy as np
+import scipy.signal
+
+import oracle
+
+B = np.array(
+    [[0, 1, 2, 0, 1, 2, 1, 0], [0, 1, 2, 1, 1, 2, 0, 0], [2, 1, 0, 2, 0, 1, 1, 2], [1, 0, 0, 2, 2, 1, 0, 1]], float
+).T
+R_AB, S_AB = 0.7948717949, 0.484375
+
+_t, _j = np.ogrid[1:25, 1:301]
+W = ((_t * _j**2 + 7 * _t**2 * _j + _t**3) % 1009).astype(float)
+
+
+def chain(n, p, rho=0.8, seed=0):
+    """Neighbours are correlated, a few far pairs too, and each variable has its own mean and scale."""
+    rng = np.random.default_rng(seed)
+    x = scipy.signal.lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.standard_normal((n, p)))
+    source, target = rng.permutation(p)[: p // 50 * 2].reshape(2, -1)
+    x[:, target] = 0.6 * x[:, target] - 0.8 * x[:, source]
+    return x * rng.uniform(0.5, 2, p) + rng.normal(0, 5, p)
+
+
+def assert_edges(graph, expected, atol=1e-12):
+    i, j, r = expected
+    np.testing.assert_array_equal(graph.edges["i"], i)
+    np.testing.assert_array_equal(graph.edges["j"], j)
+    np.testing.assert_allclose(graph.edges["r"], r, rtol=0, atol=atol)
+    np.testing.assert_array_equal(graph.degree.values.ravel(), np.bincount([*i, *j], minlength=graph.degree.size))
+
+
+def assert_band(band, x, c=2.0, taper="band"):
+    curve = oracle.sure_curve(x, c, taper, band.effective_n)
+    assert band.tau == curve.argmin() + 1
+    assert band.certified
+    np.testing.assert_allclose(band.sure, curve[: len(band.sure)], rtol=1e-9)
+    np.testing.assert_allclose(band.summary["sure"], curve.min(), rtol=1e-9)
+    estimate = oracle.covariance(x) * oracle.weights(oracle.lags(x.shape[1]), band.tau, taper)
+    np.testing.assert_allclose(band.to_sparse().toarray(), estimate, rtol=0, atol=1e-12 * abs(estimate).max())
+
+
+def assert_result(result, x, t):
+    assert (result.summary["n"], result.summary["p"]) == x.shape
+    assert_band(result.band, x)
+    assert_edges(result.graph, oracle.edges(x, t))

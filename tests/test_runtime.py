@@ -1,0 +1,164 @@
+"""The answer does not depend on how the work is cut or where it runs, and memory stays within the budget."""
+
+import json
+import math
+import subprocess
+import sys
+
+import dask.array as da
+import numpy as np
+import pytest
+import xarray as xr
+import zarr
+from distributed import Client, LocalCluster
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streamcov
+from streamcov.runtime.grid import Grid
+from streamcov.runtime.panels import Workspace
+from streamcov.runtime.plan import Layout, make_plan
+from streamcov.runtime.resources import Resources
+
+import oracle
+from samples import W, assert_edges, assert_result, chain
+
+
+def grids(most):
+    sides = st.integers(1, most).flatmap(lambda size: st.tuples(st.just(size), st.integers(1, size)))
+    return st.lists(sides, min_size=1, max_size=3).map(lambda pairs: Grid(*zip(*pairs, strict=True)))
+
+
+@given(variables=grids(4), rows=grids(3), on_disk=st.booleans(), order=st.sampled_from("CF"), data=st.data())
+def test_panels_give_back_what_was_written(tmp_path_factory, variables, rows, on_disk, order, data):
+    x = np.arange(variables.size * rows.size, dtype="f4").reshape(variables.size, -1)
+    panels = Workspace(tmp_path_factory.mktemp("panels") if on_disk else None).panels(variables, rows, x.dtype)
+    for variable_box, row_box in np.ndindex(len(variables), len(rows)):
+        box = x.reshape(variables.shape + rows.shape)[variables.slices(variable_box) + rows.slices(row_box)]
+        panels.write(variable_box, row_box, np.asarray(box.reshape(variables.box_size(variable_box), -1), order=order))
+    wanted = np.array(sorted(data.draw(st.sets(st.integers(0, variables.size - 1), min_size=1))))
+    part = slice(data.draw(st.integers(0, rows.size - 1)), rows.size)
+    np.testing.assert_array_equal(panels.read(wanted, part), x[wanted, part])
+    np.testing.assert_array_equal(panels.read(slice(0, variables.size)), x)
+
+
+@given(grids(400), grids(200), st.integers(1, 64), st.integers(10**7, 10**11), st.booleans())
+def test_a_plan_keeps_to_the_budget_and_to_whole_chunks(observations, variables, threads, memory, cluster):
+    layout = Layout(observations=observations, variables=variables, itemsize=4)
+    try:
+        plan = make_plan(layout, Resources(threads, memory, cluster=cluster), with_codes=True)
+    except streamcov.InputError as error:
+        memory = int(str(error).split("--memory ")[1].split("MB")[0]) * 10**6
+        plan = make_plan(layout, Resources(threads, memory, cluster=cluster), with_codes=True)
+    assert plan.peak_bytes <= memory
+    assert 3 * 4 * math.prod(plan.observations.box + plan.variables.box) <= plan.task_bytes
+    for boxes, chunks in ((plan.observations, observations), (plan.variables, variables)):
+        assert all(b % c == 0 or b == size for b, c, size in zip(boxes.box, chunks.box, chunks.shape, strict=True))
+
+
+@pytest.fixture(scope="module")
+def field():
+    return chain(1100, 2160).astype("f4")
+
+
+@pytest.mark.parametrize(
+    ("chunks", "options"),
+    [
+        ((1, 36, 60), {"memory": "64MB"}),
+        ((1100, 36, 7), {"memory": "64MB", "threads": 1}),
+        ((300, 5, 11), {"memory": "100MB", "threads": 3}),
+        ((1100, 5, 60), {"threads": 5}),
+    ],
+)
+def test_chunks_budget_and_threads_do_not_matter(tmp_path, field, chunks, options):
+    zarr.create_array(tmp_path / "x", data=field.reshape(-1, 36, 60), chunks=chunks)
+    result = streamcov.run(tmp_path / "x", tmp_path / "out", threshold=0.15, scratch=tmp_path / "scratch", **options)
+    assert_result(result, field, 0.15)
+    assert not list(tmp_path.glob("scratch/*"))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    loopback = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    settings = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None, "scheduler_kwargs": loopback}
+    with LocalCluster(n_workers=2, threads_per_worker=1, memory_limit="1GB", **settings) as local:
+        yield local
+
+
+def tasks_run(client):
+    return client.run(lambda dask_worker: dask_worker.state.executed_count)
+
+
+@pytest.mark.parametrize("kind", ["zarr", "netcdf", "numpy", "persisted dask"])
+def test_an_active_client_is_used(tmp_path, monkeypatch, cluster, kind):
+    monkeypatch.chdir(tmp_path)  # the workers are elsewhere, so relative paths must not reach them
+    x = chain(120, 900)
+    zarr.create_array("x.zarr", data=x, chunks=(50, 200))
+    xr.DataArray(x).to_netcdf("x.nc")
+    with Client(cluster) as client:
+        before = tasks_run(client)
+        data = {"zarr": "x.zarr", "netcdf": "x.nc", "numpy": x}.get(kind, da.from_array(x, chunks=100).persist())
+        result = streamcov.run(data, "out", threshold=0.3)
+        assert all(count > before[worker] for worker, count in tasks_run(client).items())
+    assert_result(result, x, 0.3)
+
+
+def test_a_scheduler_by_address_or_file(cli, tmp_path, cluster):
+    x = chain(300, 4000)
+    np.save(tmp_path / "x.npy", x)
+    with Client(cluster, set_as_default=False) as client:
+        (tmp_path / "scheduler.json").write_text(json.dumps({"address": cluster.scheduler_address}))
+        for scheduler in (cluster.scheduler_address, tmp_path / "scheduler.json"):
+            before = sum(tasks_run(client).values())
+            options = ("--scheduler", scheduler, "--threshold", 0.3, "--overwrite")
+            cli("run", tmp_path / "x.npy", "-o", tmp_path / "out", *options)
+            assert sum(tasks_run(client).values()) > before + 20
+    assert_result(streamcov.open_result(tmp_path / "out"), x, 0.3)
+    assert (
+        "neither a file nor an address"
+        in cli("run", tmp_path / "x.npy", "--dry-run", "--scheduler", "no", code=2).stderr
+    )
+
+
+def test_the_budget_on_a_cluster_comes_from_the_workers(cluster):
+    with Client(cluster):
+        plan = streamcov.run(W, dry_run=True)
+        assert (plan["threads"], plan["in_memory"]) == (2, False)
+        assert plan["peak_bytes"] <= 500e6
+        with pytest.raises(streamcov.InputError, match="infinite"):
+            streamcov.run(np.where(W > 1000, np.inf, W))
+
+
+def peak_resident_bytes(*arguments):
+    """Of one command. A child starts from its parent's peak, so a small process stands between."""
+    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+    script += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    command = [sys.executable, "-c", script, sys.executable, "-m", "streamcov", *map(str, arguments), "--quiet"]
+    return int(subprocess.check_output(command)) * 1024
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the unit of ru_maxrss differs")
+@pytest.mark.parametrize(("shape", "chunks"), [((1500, 40_000), (1, 40_000)), ((60_000, 1000), (500, 1000))])
+def test_memory_stays_within_the_budget(tmp_path, shape, chunks):
+    x = np.random.default_rng(0).standard_normal(shape, "f4")
+    for name, values in (("large", x), ("small", x[:200, :300])):
+        zarr.create_array(tmp_path / name, data=values, chunks=chunks if values is x else "auto", compressors=None)
+        streamcov.run(values[:200, :300], memory="64MB")  # compile first
+    options = ("-o", tmp_path / "out", "--overwrite", "--memory", "100MB")
+    idle, busy = (peak_resident_bytes("run", tmp_path / name, *options) for name in ("small", "large"))
+    assert busy - idle < 125e6 < x.nbytes
+
+
+def test_a_dense_graph_under_a_tight_budget():
+    x = np.tile(W, 20)
+    graph = streamcov.correlation_graph(x, threshold=0.5, memory="64MB", threads=16)
+    assert graph.n_edges == 301_400
+    assert_edges(graph, oracle.edges(x, 0.5))
+
+
+def test_a_dry_run_counts_in_64_bits_and_writes_nothing(cli, tmp_path):
+    zarr.create_array(tmp_path / "x", shape=(8, 300_000), dtype="f4")
+    command = ("band", tmp_path / "x", "-o", tmp_path / "out", "--dry-run", "--tau", 8001)
+    assert "2,368,296,000 entries" in cli(*command).stdout
+    assert json.loads(cli(*command, "--json").stdout)["band"]["entries"] == 2_368_296_000
+    assert not (tmp_path / "out").exists()
