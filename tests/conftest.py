@@ -1,3 +1,5 @@
+import dataclasses
+import math
 import os
 from pathlib import Path
 
@@ -5,6 +7,7 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
 
+from streamcov.band.plan import BandPlan
 from streamcov.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -29,3 +32,18 @@ def cli():
         return result
 
     return invoke
+
+
+@pytest.fixture
+def force(monkeypatch):
+    """Takes a route to the lag sums whatever it costs, with blocks so narrow that small inputs have many levels."""
+
+    def use(route, block_width=8):
+        of = BandPlan.of.__func__
+        narrow = classmethod(lambda *given: dataclasses.replace(of(*given), block_width=block_width))
+        monkeypatch.setattr(BandPlan, "of", narrow)
+        monkeypatch.setattr(BandPlan, "route", lambda *_: route)
+        if route != "fft":
+            monkeypatch.setattr(BandPlan, "fft_cost", math.inf)
+
+    return use

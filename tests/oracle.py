@@ -1,6 +1,7 @@
 """The definitions, computed naively on dense matrices. Nothing here is shared with the product."""
 
 import numpy as np
+import pandas as pd
 import scipy.stats
 
 
@@ -30,8 +31,35 @@ def edges(x, t):
     return edges_of(r, abs(r), t)
 
 
-def lags(p):
-    return abs(np.arange(p) - np.arange(p)[:, None])
+def pairwise(x, min_overlap):
+    """r, s (0 for a pair with no value) and the overlaps."""
+    frame, present = pd.DataFrame(x), 1.0 * ~np.isnan(x)
+    overlap = present.T @ present
+    s = frame.cov(min_periods=min_overlap).fillna(0).to_numpy() * (overlap - 1) / overlap.clip(1)
+    np.fill_diagonal(s, frame.var(ddof=0).fillna(0))
+    return frame.corr(min_periods=min_overlap).to_numpy(), s, overlap
+
+
+def filled(x):
+    frame = pd.DataFrame(x)
+    return ((frame - frame.mean()) / frame.notna().mean()).fillna(0).to_numpy() * usable(x)
+
+
+def residuals(x, design):
+    """Each variable less its own least-squares fit."""
+    out = np.array(x, float)
+    for y in out.T:
+        rows = ~np.isnan(y)
+        y[rows] -= design[rows] @ np.linalg.lstsq(design[rows], y[rows])[0]
+    return out
+
+
+FAR = 10**9
+
+
+def lags(p, contigs=None):
+    lag = abs(np.arange(p) - np.arange(p)[:, None])
+    return lag if contigs is None else np.where(np.asarray(contigs) == np.asarray(contigs)[:, None], lag, FAR)
 
 
 def weights(lag, tau, taper="band"):
@@ -47,17 +75,19 @@ def sure_of(squares, products, w, n, c):
     return np.sum((gamma - w) ** 2 * squares + (c * w - gamma) * variance)
 
 
-def lag_sums(x):
+def lag_sums(x, lag=None):
+    """Pairs that are FAR apart come last."""
     s = covariance(x)
-    lag = lags(len(s)).ravel()
+    lag = lags(len(s)).ravel() if lag is None else np.unique(lag, return_inverse=True)[1].ravel()
     return np.bincount(lag, (s**2).ravel()), np.bincount(lag, np.outer(s.diagonal(), s.diagonal()).ravel())
 
 
-def sure_curve(x, c=2.0, taper="band", n=None):
-    """At tau = 1..p."""
-    squares, products = lag_sums(x)
-    lag = np.arange(len(squares))
-    return np.array([sure_of(squares, products, weights(lag, tau, taper), n or len(x), c) for tau in lag + 1])
+def sure_curve(x, c=2.0, taper="band", n=None, lag=None):
+    """At each tau from 1 to the one that takes in every lag."""
+    squares, products = lag_sums(x, lag)
+    steps = np.arange(len(squares)) if lag is None else np.unique(lag)
+    taus = steps[steps < FAR] + 1
+    return np.array([sure_of(squares, products, weights(steps, tau, taper), n or len(x), c) for tau in taus])
 
 
 def effective_n(x, ordered=True):

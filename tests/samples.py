@@ -3,6 +3,8 @@
 import numpy as np
 import scipy.signal
 
+import streamcov
+
 import oracle
 
 B = np.array(
@@ -45,3 +47,29 @@ def assert_result(result, x, t):
     assert (result.summary["n"], result.summary["p"]) == x.shape
     assert_band(result.band, x)
     assert_edges(result.graph, oracle.edges(x, t))
+
+
+def with_gaps(x, share, seed=0):
+    return np.where(np.random.default_rng(seed).random(x.shape) < share, np.nan, x)
+
+
+def assert_pairwise(result, x, t, min_overlap=None):
+    """The graph and the estimate are pandas' own, and tau is that of the filled data."""
+    min_overlap = min_overlap or min(10, max(3, len(x) // 2))
+    assert (result.summary["n"], result.summary["p"]) == x.shape
+    r, s, overlap = oracle.pairwise(x, min_overlap)
+    i, j, values = oracle.edges_of(r, abs(r), t)
+    assert_edges(result.graph, (i, j, values), atol=1e-10)
+    np.testing.assert_array_equal(result.graph.edges["n"], overlap[i, j])
+    lag = oracle.lags(x.shape[1], result.variables.get("contig"))
+    curve = oracle.sure_curve(oracle.filled(x), n=result.band.effective_n, lag=lag)
+    assert (result.band.tau, result.band.certified) == (curve.argmin() + 1, True)
+    np.testing.assert_allclose(result.band.sure, curve[: len(result.band.sure)], rtol=1e-9)
+    np.testing.assert_allclose(
+        result.band.to_sparse().toarray(), s * (lag < result.band.tau), rtol=0, atol=1e-10 * s.max()
+    )
+
+
+def correlations(data, **options):
+    """The whole matrix off the diagonal, from the product."""
+    return streamcov.correlation_graph(data, threshold=1e-13, **options).to_sparse().toarray()

@@ -17,6 +17,7 @@ from zarr.storage import LocalStore, WrapperStore
 import streamcov
 from streamcov.options import Options
 from streamcov.sources.opening import open_source
+from streamcov.sources.source import Request
 
 import oracle
 from samples import R_AB, S_AB, B, W, assert_edges, assert_result, chain
@@ -171,12 +172,12 @@ def test_each_chunk_is_read_once(tmp_path, chunks):
 @pytest.mark.parametrize("name", ["zarr v3 group", "zarr zip", "netcdf 4", "npy", "zarr.Array"])
 def test_a_part_pickles_small_and_reads_from_any_folder(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
-    source = open_source(FORMS[name](type(tmp_path)(".")), Options())
-    part = source.part((slice(None),), (slice(None),) * len(source.variable_dims))
-    np.asarray(part)
+    source = open_source(FORMS[name](type(tmp_path)(".")), Request(Options(), None))
+    part = source.part((slice(0, source.n),), tuple(slice(0, size) for size in source.shape(source.variable_dims)))
+    part.read(X.dtype, [], name)
     monkeypatch.chdir("/")
     assert len(pickle.dumps(part)) < 3000
-    np.testing.assert_array_equal(np.asarray(pickle.loads(pickle.dumps(part))).reshape(X.shape), X)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(part)).read(X.dtype, [], name).reshape(X.shape), X)
 
 
 def test_the_observations_can_be_any_dimension():

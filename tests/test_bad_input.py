@@ -37,7 +37,7 @@ def test_paths_that_hold_no_data(refused, tmp_path):
     refused(tmp_path / "absent.zarr", "absent.zarr does not exist")
     assert not (tmp_path / "absent.zarr").exists()
     refused(tmp_path, "not a Zarr store")
-    (tmp_path / "picture.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0")
+    (tmp_path / "picture.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(range(256)) + bytes(99))
     refused(tmp_path / "picture.png", "not in a format")
     zarr.open_group(tmp_path / "empty.zarr", mode="w")
     refused(tmp_path / "empty.zarr", "no array")
@@ -76,7 +76,6 @@ def test_ambiguous_or_unknown_names_list_the_choices(refused, tmp_path):
         (np.ones((9, 3)) * [1, 2, np.nan], "no usable variable.*2 are constant and 1"),
         (np.where(np.eye(8, 4, 2), -np.inf, B), "variable 2 has infinite values, as do 1 more"),
         (np.ones((9, 3)) * [1, 2, np.inf], "variable 2 has infinite"),
-        (np.where(np.eye(8, 4, 3), np.nan, B), "variable 3 has missing values"),
         (B * 1j, "complex"),
         (B.astype(str), "real numbers"),
     ],
@@ -117,7 +116,9 @@ def test_a_budget_too_small_says_what_would_do(cli, saved, tmp_path):
 
 def test_absurd_sizes(refused, tmp_path):
     zarr.create_array(tmp_path / "huge", shape=(10**6, 10**10), chunks=(1, 1), dtype="f4")
-    refused(tmp_path / "huge", "the limits are")
+    refused(tmp_path / "huge", "chunks; the limit is")
+    zarr.create_array(tmp_path / "vast", shape=(10**6, 10**10), chunks=(10**6, 10**9), dtype="f4")
+    refused(tmp_path / "vast", "the limits are")
 
 
 def test_python_calls_name_a_wrong_option_or_type():

@@ -1,30 +1,12 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcov
-from streamcov.band.plan import BandPlan
 
 import oracle
 from samples import S_AB, B, assert_band, chain
-
-
-@pytest.fixture
-def force(monkeypatch):
-    """Takes a route whatever it costs, with blocks so narrow that small inputs have many levels."""
-
-    def use(route, block_width=8):
-        of = BandPlan.of.__func__
-        narrow = classmethod(lambda *given: dataclasses.replace(of(*given), block_width=block_width))
-        monkeypatch.setattr(BandPlan, "of", narrow)
-        monkeypatch.setattr(BandPlan, "route", lambda *_: route)
-        if route != "fft":
-            monkeypatch.setattr(BandPlan, "fft_cost", np.inf)
-
-    return use
 
 
 def test_small_case():

@@ -47,7 +47,7 @@ def test_dependent_or_heavy_tailed_rows_do_not_move_tau(rows):
 def test_independent_variables_get_no_edges(kind):
     graphs = [streamcov.correlation_graph(INDEPENDENT[kind](np.random.default_rng(seed))) for seed in range(40)]
     assert sum(graph.n_edges for graph in graphs) <= 6  # the rule allows 2 in 40 runs, on average
-    assert kind == "gaussian" or all(graph.summary["removed_by_shape"] > 10 for graph in graphs)
+    assert kind == "gaussian" or all(graph.summary["not_significant"] > 10 for graph in graphs)
 
 
 def effective_n(data, **options):

@@ -164,7 +164,7 @@ def test_fwer_discounts_skewed_variables():
     t, r = oracle.student_threshold(150.5, 0.1 / (500 * 499 / 2)), oracle.correlation(x)
     assert graph.threshold == pytest.approx(t, rel=1e-12)
     assert_edges(graph, oracle.edges_of(r, oracle.evidence(x, r), t))
-    assert graph.summary["removed_by_shape"] == len(oracle.edges(x, t)[0]) - graph.n_edges > 0
+    assert graph.summary["not_significant"] == len(oracle.edges(x, t)[0]) - graph.n_edges > 0
 
 
 @pytest.mark.parametrize("p", [300, 4000])

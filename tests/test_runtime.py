@@ -1,7 +1,6 @@
 """The answer does not depend on how the work is cut or where it runs, and memory stays within the budget."""
 
 import json
-import math
 import subprocess
 import sys
 
@@ -17,7 +16,7 @@ from hypothesis import strategies as st
 import streamcov
 from streamcov.runtime.grid import Grid
 from streamcov.runtime.panels import Workspace
-from streamcov.runtime.plan import Layout, make_plan
+from streamcov.runtime.plan import Chunks, Layout, make_plan
 from streamcov.runtime.resources import Resources
 
 import oracle
@@ -26,7 +25,9 @@ from samples import W, assert_edges, assert_result, chain
 
 def grids(most):
     sides = st.integers(1, most).flatmap(lambda size: st.tuples(st.just(size), st.integers(1, size)))
-    return st.lists(sides, min_size=1, max_size=3).map(lambda pairs: Grid(*zip(*pairs, strict=True)))
+    return st.lists(sides, min_size=1, max_size=3).map(
+        lambda pairs: Grid(tuple((*range(0, size, step), size) for size, step in pairs))
+    )
 
 
 @given(variables=grids(4), rows=grids(3), on_disk=st.booleans(), order=st.sampled_from("CF"), data=st.data())
@@ -44,16 +45,18 @@ def test_panels_give_back_what_was_written(tmp_path_factory, variables, rows, on
 
 @given(grids(400), grids(200), st.integers(1, 64), st.integers(10**7, 10**11), st.booleans())
 def test_a_plan_keeps_to_the_budget_and_to_whole_chunks(observations, variables, threads, memory, cluster):
-    layout = Layout(observations=observations, variables=variables, itemsize=4)
+    chunks = [Chunks(tuple(map(np.array, grid.edges)), grid.box_size(0)) for grid in (observations, variables)]
+    layout = Layout(observations=chunks[0], variables=chunks[1], itemsize=4, read_itemsize=4, n=observations.size)
     try:
         plan = make_plan(layout, Resources(threads, memory, cluster=cluster), with_codes=True)
     except streamcov.InputError as error:
         memory = int(str(error).split("--memory ")[1].split("MB")[0]) * 10**6
         plan = make_plan(layout, Resources(threads, memory, cluster=cluster), with_codes=True)
     assert plan.peak_bytes <= memory
-    assert 3 * 4 * math.prod(plan.observations.box + plan.variables.box) <= plan.task_bytes
-    for boxes, chunks in ((plan.observations, observations), (plan.variables, variables)):
-        assert all(b % c == 0 or b == size for b, c, size in zip(boxes.box, chunks.box, chunks.shape, strict=True))
+    assert 3 * 4 * plan.observations.box_size(0) * plan.variables.box_size(0) <= plan.task_bytes
+    for boxes, grid in ((plan.observations, observations), (plan.variables, variables)):
+        assert boxes.shape == grid.shape
+        assert all(set(ours) <= set(theirs) for ours, theirs in zip(boxes.edges, grid.edges, strict=True))
 
 
 @pytest.fixture(scope="module")

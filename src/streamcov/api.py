@@ -11,15 +11,12 @@ from typing import Any
 import numpy as np
 
 from streamcov.errors import InputError
-from streamcov.job import Job
-from streamcov.options import parse_options
+from streamcov.job import carry_out
+from streamcov.options import declarations, parse_options
 from streamcov.results.folder import read_summary
 from streamcov.results.objects import Band, Result, Stored
-from streamcov.runtime.execute import open_executor
-from streamcov.sources.opening import open_source
 
 Folder = str | os.PathLike[str]
-RECOMPUTING = ("var", "dim", "transpose", "taper", "memory", "threads", "quiet")
 
 
 class _TemporaryOut:
@@ -35,25 +32,24 @@ class _TemporaryOut:
 def compute(data: Any, out: Folder | None, parts: tuple[str, ...], given: dict[str, Any]) -> Any:
     """A Result with these parts, or under `dry_run` the plan as a dict."""
     options = parse_options(given, parts)
-    source = open_source(data, options)
     temporary = None if out else _TemporaryOut(options.scratch)
     path = temporary.path if temporary else Path(out or "").expanduser().absolute()
-    with open_executor(options) as executor:
-        job = Job.prepare(source, parts, path, options, executor)
-        if options.dry_run:
-            return job.outline()
-        stored = Stored(path, job.run(), temporary)
-    return Result(stored, partial(_recompute_band, None if source.path else data))
+    summary = carry_out(data, parts, path, options)
+    if options.dry_run:
+        return summary
+    return Result(Stored(path, summary, temporary), partial(_recompute_band, data, options.covariates))
 
 
-def _recompute_band(data: Any, stored: Stored) -> Band:
+def _recompute_band(data: Any, covariates: Any, stored: Stored) -> Band:
     """The band of a result whose estimate was not stored."""
     summary = stored.summary
-    data = summary["input"]["path"] if data is None else data
+    data = summary["input"]["path"] or data
     if data is None:
         raise InputError("The estimate was not stored, and the input was not a file. Compute the band again.")
-    options = {name: summary["options"][name] for name in RECOMPUTING}
-    band = banded_covariance(data, tau=summary["band"]["tau"], effective_n="iid", **options)
+    options = {name: value for name, value in summary["options"].items() if name in declarations(("band",))}
+    options |= dict.fromkeys(("all_tau", "no_estimate", "scheduler", "max_output"))
+    options |= {"tau": summary["band"]["tau"], "effective_n": "iid"}
+    band = banded_covariance(data, **options | ({} if covariates is None else {"covariates": covariates}))
     for name in ("mean", "variance"):
         then, now = stored.variables[name], band.variables[name]
         spread = np.sqrt(stored.variables["variance"]) if name == "mean" else 0
@@ -72,7 +68,7 @@ def run(data: Any, out: Folder | None = None, **options: Any) -> Any:
     Parameters
     ----------
     data
-        A path to Zarr, NetCDF or .npy, or an xarray, NumPy, Dask or Zarr object.
+        A path, a pattern or a list of paths; or a DataFrame, or an xarray, NumPy, Dask or Zarr object.
     out
         The folder for the result. By default a temporary one, removed with the result.
     **options
@@ -96,4 +92,4 @@ def correlation_graph(data: Any, out: Folder | None = None, **options: Any) -> A
 def open_result(out: Folder) -> Result:
     """The result that a run left in `out`."""
     path = Path(out).expanduser().absolute()
-    return Result(Stored(path, read_summary(path)), partial(_recompute_band, None))
+    return Result(Stored(path, read_summary(path)), partial(_recompute_band, None, None))

@@ -12,6 +12,7 @@ from streamcov.errors import InputError
 from streamcov.models import MODELS
 from streamcov.options import declarations, flag_of
 
+FORMATS = "Zarr, NetCDF, .npy, PLINK .bed or .pgen, VCF, BCF, VCF Zarr, AnnData, CSV, TSV or Parquet"
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
 
 
@@ -41,11 +42,11 @@ def main() -> None:
 
 
 def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
-    @main.command(name, help=f"{text}\n\nINPUT is a Zarr store (a folder or a zip), a NetCDF file or a .npy file.")
-    @click.argument("data", metavar="INPUT")
+    @main.command(name, help=f"{text}\n\nINPUT is {FORMATS}. Several files, or a pattern, are joined.")
+    @click.argument("data", metavar="INPUT...", nargs=-1, required=True)
     @click.option("-o", "--out", metavar="OUT", help="The folder for the result. Required, but for --dry-run.")
     @as_json
-    def command(data: str, out: str | None, as_json: bool, **options: Any) -> None:
+    def command(data: tuple[str, ...], out: str | None, as_json: bool, **options: Any) -> None:
         if not out and not options["dry_run"]:
             raise InputError("Give -o OUT, the folder for the result.")
         from streamcov.api import compute

@@ -46,7 +46,7 @@ def _squared_correlations(data: Standardised, left: NDArray[np.intp], right: NDA
     return float(np.vdot(r, r)) * (1 if right is None else 2)
 
 
-def _estimate(variables: Variables, data: Standardised, ordered: bool, executor: Executor) -> EffectiveN:
+def _estimate(variables: Variables, data: Standardised, ordered: bool, free: int, executor: Executor) -> EffectiveN:
     n, used = variables.n, variables.used
     p, m = len(used), min(len(used), MOST_VARIABLES, max(FEWEST_VARIABLES, MOST_VALUES // n))
     sample = used[np.linspace(0, p - 1, m).round().astype(int)]
@@ -60,21 +60,28 @@ def _estimate(variables: Variables, data: Standardised, ordered: bool, executor:
     mass = sum(executor.map("Effective n", [Task(partial(_squared_correlations, data, *pair)) for pair in pairs]))
 
     # A sample has too large a share of pairs of a variable with itself, so those are weighted apart.
-    kurtosis = variables.records["kurtosis"]
+    _, kurtosis = variables.skewness_and_kurtosis(filled=True)
     distinct = (p - 1) / p / max(1, m * (m - 1))
     fourth = kurtosis[used].mean() / p + distinct * (n * squares @ squares - kurtosis[sample].sum())
     tails = fourth / (1 + 2 * (1 / p + distinct * (mass - m)))
     rho = lagged[1:] / m
     memory = 1 + 2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2)
 
-    value = n / (tails * memory)
-    value = n if value >= AS_GOOD_AS_N * n else max(value, min(n, FLOOR))
+    value = free / (tails * memory)
+    value = free if value >= AS_GOOD_AS_N * free else max(value, min(free, FLOOR))
     return EffectiveN(float(value), float(tails), float(memory))
 
 
 def effective_n(
-    option: str | float, variables: Variables, unit_vectors: Standardised, ordered: bool, executor: Executor
+    option: str | float,
+    variables: Variables,
+    unit_vectors: Standardised,
+    ordered: bool,
+    regressors: int,
+    executor: Executor,
 ) -> EffectiveN:
+    """Each of the `regressors` that preparation removed costs one observation."""
+    free = variables.n - regressors
     if option == "auto":
-        return _estimate(variables, unit_vectors, ordered, executor)
-    return EffectiveN(float(variables.n if option == "iid" else option))
+        return _estimate(variables, unit_vectors, ordered, free, executor)
+    return EffectiveN(float(free if option == "iid" else option))

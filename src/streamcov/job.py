@@ -1,88 +1,148 @@
-"""One run, from an opened input to a published result."""
+"""One run, from an input to a published result."""
 
 import logging
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from streamcov.band.choice import choose_bandwidth
 from streamcov.band.estimate import write_estimate
+from streamcov.band.geometry import Geometry
 from streamcov.band.plan import BandPlan
 from streamcov.effective_n import effective_n
 from streamcov.errors import InputError
 from streamcov.graph.build import build_graph
 from streamcov.graph.sweep import panel_width
 from streamcov.options import Options, declarations
+from streamcov.pairwise import Correlations
+from streamcov.prepare.pipeline import prepare
+from streamcov.prepare.recipe import Recipe, make_recipe
 from streamcov.results import folder, store
 from streamcov.results.edges import EDGE_BYTES
-from streamcov.runtime.execute import Executor
+from streamcov.runtime.execute import Executor, open_executor
 from streamcov.runtime.panels import Workspace
 from streamcov.runtime.plan import Plan, make_plan
 from streamcov.runtime.resources import free_disk, size_text
-from streamcov.runtime.stage import layout_of, stage
-from streamcov.runtime.variables import CONSTANT, EMPTY, describe
-from streamcov.sources.source import Source
+from streamcov.runtime.stage import layout_of
+from streamcov.runtime.variables import CONSTANT, EMPTY, Variables
+from streamcov.sources.opening import open_source
+from streamcov.sources.source import Request, Source
 
 DEFAULT_MAX_OUTPUT = 20_000_000_000
 LIBRARIES = ("streamcov", "numpy", "numba", "dask", "zarr", "xarray")
+Summary = dict[str, Any]
 log = logging.getLogger("streamcov")
 
 
-@dataclass(frozen=True, slots=True)
+@contextmanager
+def _scratch(parent: Path | None) -> Iterator[Callable[[], Path]]:
+    """Gives new folders, which are all removed at the end. A run that needs none makes none."""
+    with ExitStack() as stack:
+
+        @cache
+        def root() -> str:
+            if parent:
+                parent.mkdir(parents=True, exist_ok=True)
+            return stack.enter_context(
+                tempfile.TemporaryDirectory("", "streamcov-", parent, ignore_cleanup_errors=True)
+            )
+
+        yield lambda: Path(tempfile.mkdtemp(dir=root()))
+
+
+def carry_out(data: Any, parts: tuple[str, ...], out: Path, options: Options) -> Summary:
+    """Compute and publish these parts ("band", "graph") and give the summary; or for a dry run, the plan."""
+    scratch = Path(options.scratch).expanduser().absolute() if options.scratch else None
+    with open_executor(options) as executor:
+        if options.dry_run:
+            folder.check_out(out, options.overwrite)
+            with _scratch(scratch) as new_folder:
+                return Job.of(data, parts, out, Request(options, new_folder), executor).outline()
+        with folder.claim(out, options.overwrite) as result:
+            with _scratch(scratch or out / folder.WORK / folder.SCRATCH) as new_folder:
+                job = Job.of(data, parts, out, Request(options, new_folder), executor)
+                summary = job.compute(result, Workspace(None if job.plan.in_memory else new_folder()))
+            folder.publish(out, summary)
+    return summary
+
+
+@dataclass
 class Job:
     source: Source
-    parts: tuple[str, ...]  # "band", "graph" or both
-    out: Path
+    recipe: Recipe
+    parts: tuple[str, ...]
     options: Options
     executor: Executor
     plan: Plan
-    max_output: int
+    room: int  # the bytes of output that are left
+    notes: list[str] = field(default_factory=list)
+    seconds: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def prepare(cls, source: Source, parts: tuple[str, ...], out: Path, options: Options, executor: Executor) -> "Job":
-        """Plan from the metadata, and refuse what cannot work. Nothing is read or written."""
-        folder.check_out(out, options.overwrite)
-        plan = make_plan(layout_of(source), executor.resources, with_codes="graph" in parts)
-        scratch = Path(options.scratch or out).absolute()
+    def of(cls, data: Any, parts: tuple[str, ...], out: Path, request: Request, executor: Executor) -> "Job":
+        """Open and plan, and refuse what cannot work."""
+        options, start = request.options, time.perf_counter()
+        source = open_source(data, request)
+        recipe = make_recipe(source, request)
+        layout = layout_of(source, recipe.n, recipe.dtype.itemsize if recipe.dtype else 0)
+        plan = make_plan(layout, executor.resources, with_codes="graph" in parts)
+        scratch = Path(options.scratch or out).expanduser().absolute()
         if not plan.in_memory and plan.staged_bytes > free_disk(scratch):
             raise InputError(
                 f"Staging needs {size_text(plan.staged_bytes)}, but {scratch} has {size_text(free_disk(scratch))} "
                 "free. Give --scratch a folder on a larger disk."
             )
+        room = options.max_output or min(DEFAULT_MAX_OUTPUT, free_disk(out) // 2)
+        job = cls(source, recipe, parts, options, executor, plan, room)
+        job.seconds["open"] = round(time.perf_counter() - start, 3)
         for note in source.notes:
-            log.warning(note)
-        max_output = options.max_output or min(DEFAULT_MAX_OUTPUT, free_disk(out) // 2)
-        return cls(source, parts, out, options, executor, plan, max_output)
+            job._note(note)
+        return job
 
-    def _heading(self) -> dict[str, Any]:
-        return {"n": self.plan.n, "p": self.plan.p, "input": self.source.identity()}
+    def _note(self, text: str, level: int = logging.WARNING) -> None:
+        self.notes.append(text)
+        log.log(level, text)
 
-    def outline(self) -> dict[str, Any]:
+    @contextmanager
+    def _timed(self, step: str) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds[step] = round(time.perf_counter() - start, 3)
+
+    def _heading(self) -> Summary:
+        return {"n": self.plan.n, "p": self.plan.p, "input": self.source.identity(), "preparation": self.recipe.record}
+
+    def _band_plan(self) -> BandPlan:
+        return BandPlan.of(self.plan, Geometry(self.source.contig_edges))
+
+    def outline(self) -> Summary:
         """What `--dry-run` gives."""
-        plan, layout, tau = self.plan, layout_of(self.source), self.options.tau
+        plan, tau = self.plan, self.options.tau
         outline = self._heading() | {
-            "chunks": len(layout.observations) * len(layout.variables),
+            "chunks": plan.chunks,
             "reads_per_chunk": 1,
             "read_tasks": len(plan.observations) * len(plan.variables),
             "threads": plan.threads,
             "in_memory": plan.in_memory,
             "staged_bytes": plan.staged_bytes,
             "peak_bytes": plan.peak_bytes,
-            "max_output": self.max_output,
-            "notes": list(self.source.notes),
+            "max_output": self.room,
+            "notes": self.notes,
         }
         if "band" in self.parts:
-            band = BandPlan.of(plan)
+            band = self._band_plan()
+            entries = tau and band.geometry.entries(tau)
             outline["band"] = {
                 "route": band.route(self.options.all_tau, tau),
-                "entries": tau and band.entries(tau),
-                "bytes": tau and band.entries(tau) * store.ENTRY_BYTES,
+                "entries": entries,
+                "bytes": entries and entries * store.ENTRY_BYTES,
                 "bytes_per_lag": plan.p * store.ENTRY_BYTES,
             }
         if "graph" in self.parts:
@@ -94,40 +154,19 @@ class Job:
             }
         return outline
 
-    @contextmanager
-    def _workspace(self) -> Iterator[Workspace]:
-        if self.plan.in_memory:
-            yield Workspace(None)
-            return
-        parent = Path(self.options.scratch or self.out / folder.WORK / folder.SCRATCH).absolute()
-        parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix="streamcov-", dir=parent, ignore_cleanup_errors=True) as scratch:
-            yield Workspace(Path(scratch))
-
-    def run(self) -> dict[str, Any]:
-        """Compute and publish the result, and give its summary."""
-        with folder.claim(self.out, self.options.overwrite) as result:
-            with self._workspace() as workspace:
-                summary = self._compute(result, workspace)
-            folder.publish(self.out, summary)
-        return summary
-
-    def _compute(self, result: Path, workspace: Workspace) -> dict[str, Any]:
-        source, options, plan, executor = self.source, self.options, self.plan, self.executor
-        seconds: dict[str, float] = {}
-
-        @contextmanager
-        def timed(step: str) -> Iterator[None]:
-            start = time.perf_counter()
-            yield
-            seconds[step] = round(time.perf_counter() - start, 3)
-
-        with timed("stage"):
-            variables = describe(stage(source, plan, workspace, executor), source, plan, workspace, executor)
-        with timed("effective_n"):
-            unit_vectors = variables.for_correlations()
-            effective = effective_n(options.effective_n, variables, unit_vectors, source.ordered, executor)
-        summary: dict[str, Any] = {"format_version": folder.FORMAT_VERSION, **self._heading()}
+    def compute(self, result: Path, workspace: Workspace) -> Summary:
+        """Build the result in that folder."""
+        options, executor, regressors = self.options, self.executor, self.recipe.regressors
+        with self._timed("stage"):
+            self.source, variables = prepare(self.source, self.recipe, options, self.plan, workspace, executor)
+        self.plan = replace(self.plan, p=variables.p)
+        with self._timed("effective_n"):
+            correlations = Correlations.of(variables, self.recipe.min_overlap)
+            effective = effective_n(
+                options.effective_n, variables, correlations.data, self.source.ordered, regressors, executor
+            )
+        gaps = variables.n - variables.records["count"][variables.used].astype(int)
+        summary: Summary = {"format_version": folder.FORMAT_VERSION, **self._heading()}
         summary |= {
             "effective_n": effective.value,
             "effective_n_factors": effective.tails and {"tails": effective.tails, "memory": effective.memory},
@@ -135,33 +174,48 @@ class Job:
                 "empty": int((variables.status == EMPTY).sum()),
                 "constant": int((variables.status == CONSTANT).sum()),
             },
+            "gaps": {"values": int(gaps.sum()), "variables": int((gaps > 0).sum())},
         }
-        notes, degree, room = list(source.notes), None, self.max_output
-
-        # The graph comes first, since it alone can still be refused.
-        if "graph" in self.parts:
-            with timed("graph"):
-                graph = build_graph(variables, unit_vectors, effective.value, options, result, room, plan, executor)
-            summary["graph"], degree, room = graph.summary, graph.degree, room - graph.summary["bytes"]
+        degree = None
+        if "graph" in self.parts:  # first, since it alone can still be refused
+            with self._timed("graph"):
+                graph = build_graph(
+                    variables,
+                    correlations,
+                    effective.value,
+                    regressors,
+                    options,
+                    result,
+                    self.room,
+                    self.plan,
+                    executor,
+                )
+            summary["graph"], degree = graph.summary, graph.degree
+            self.room -= graph.summary["bytes"]
             store.write_group(result, "graph", graph.counts)
         if "band" in self.parts:
-            with timed("band"):
-                band, curves = choose_bandwidth(variables, effective.value, options, BandPlan.of(plan), executor)
-            store.write_group(result, "band", curves)
-            size = band["entries"] * store.ENTRY_BYTES
-            summary["band"] = band | {"estimate_stored": not options.no_estimate and size <= room}
-            if summary["band"]["estimate_stored"]:
-                with timed("estimate"):
-                    write_estimate(variables, band["tau"], options.taper, result, BandPlan.of(plan), executor)
-            else:
-                why = "--no-estimate was given" if options.no_estimate else "that would pass --max-output"
-                notes.append(f"The band's estimate ({size_text(size)}) is not stored: {why}. Using it needs the input.")
-                log.log(logging.INFO if options.no_estimate else logging.WARNING, notes[-1])
-        store.write_variables(result, source, variables, degree)
+            summary["band"] = self._band(variables, correlations, effective.value, result)
+        store.write_variables(result, self.source, variables, degree)
         return summary | {
-            "notes": notes,
+            "notes": self.notes,
             "options": {name: value for name, value in options.recorded().items() if name in declarations(self.parts)},
             "versions": {name: version(name) for name in LIBRARIES},
-            "seconds": seconds,
+            "seconds": self.seconds,
             "run_id": uuid.uuid4().hex,
         }
+
+    def _band(self, variables: Variables, correlations: Correlations, n: float, result: Path) -> Summary:
+        options, plan = self.options, self._band_plan()
+        with self._timed("band"):
+            band, curves = choose_bandwidth(variables, n, len(self.source.var) > 1, options, plan, self.executor)
+        store.write_group(result, "band", curves)
+        size = band["entries"] * store.ENTRY_BYTES
+        stored = not options.no_estimate and size <= self.room
+        if stored:
+            with self._timed("estimate"):
+                write_estimate(variables, correlations, band["tau"], options.taper, result, plan, self.executor)
+        else:
+            why = "--no-estimate was given" if options.no_estimate else "that would pass --max-output"
+            text = f"The band's estimate ({size_text(size)}) is not stored: {why}. Using it needs the input."
+            self._note(text, logging.INFO if options.no_estimate else logging.WARNING)
+        return band | {"estimate_stored": stored}

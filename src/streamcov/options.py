@@ -3,12 +3,14 @@
 import difflib
 import math
 import os
+import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from streamcov.errors import InputError
 
+CYCLES = ("month", "dayofyear", "weekday", "hour")
 SCREENS = ("auto", "avx512-vnni", "avx512-folded", "avx-vnni", "avx2", "float32", "float64")
 
 
@@ -61,6 +63,27 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(map(str, value)) if isinstance(value, list | tuple) else (str(value),)
 
 
+def _long_columns(value: Any) -> tuple[str, ...]:
+    names = tuple(name.strip() for name in (value.split(",") if isinstance(value, str) else _names(value)))
+    return _require(len(names) > 2 or value in ([], ()), names)
+
+
+def _yes_or_no(value: Any) -> str:
+    return _one_of("yes", "no")({True: "yes", False: "no"}.get(value, value))
+
+
+def _span(value: Any) -> int | str:
+    if str(value).isdigit():
+        return _whole(1)(value)
+    match = re.fullmatch(r"(\d+\.?\d*) ?(s|sec|second|min|minute|h|hour|d|day|w|week)s?", _word(value))
+    count, unit = _require(match is not None, match).groups()
+    return _require(float(count) > 0, count + {"m": "min", "d": "D", "w": "W"}.get(unit[0], unit[0]))
+
+
+def _table(value: Any) -> Any:
+    return value if hasattr(value, "columns") else os.path.abspath(os.path.expanduser(value))  # noqa: PTH100, PTH111
+
+
 def _size(value: Any) -> int:
     from dask.utils import parse_bytes
 
@@ -83,6 +106,10 @@ def _option(default: Any, parse: Callable[[Any], Any], form: str, text: str, **m
     return field(default=default, metadata={"parse": parse, "form": form, "help": text, **more})
 
 
+def _list(parse: Callable[[Any], Any], form: str, text: str) -> Any:
+    return _option((), parse, form, f"{text} Repeatable.", repeatable=True)
+
+
 def _flag(text: str, **more: Any) -> Any:
     return _option(False, _switch, "", text, takes="True or False", **more)
 
@@ -94,15 +121,62 @@ SIZE = "a size such as 500MB or 4GB"
 class Options:
     """Checked values. An option with a `part` serves only the band or only the graph."""
 
-    var: str | None = _option(None, str, "NAME", "The data variable, where the input has several.")
-    dim: tuple[str, ...] = _option(
-        (),
-        _names,
-        "NAME",
-        "The dimension of the observations; repeatable. Default: time or samples, else the first.",
-        repeatable=True,
+    var: tuple[str, ...] = _list(_names, "NAME", "The data variable, layer or column, where the input has several.")
+    dim: tuple[str, ...] = _list(
+        _names, "NAME", "The observations' dimension. Default: time or samples, else the first."
     )
     transpose: bool = _flag("The observations are the last dimension.")
+    long: tuple[str, ...] = _option(
+        (),
+        _long_columns,
+        "TIME,SERIES,VALUE",
+        "The columns of a table with one reading in each row.",
+        takes="three or more column names: the time, those that name a series, and the value",
+    )
+    header: str | None = _option(None, _yes_or_no, "yes|no", "Whether a text table's first row of numbers holds names.")
+    na_values: tuple[str, ...] = _list(_names, "V", "A number or a word that means a missing value.")
+    select: tuple[str, ...] = _list(
+        _names, "SUBSET", "Such as 22:16e6-17e6, lat=-30:30, time=1990:2020 or sample=@FILE."
+    )
+    maf: float | None = _option(
+        None,
+        lambda value: _require(0 <= float(value) <= 0.5, float(value)),
+        "F",
+        "Keep the variants with at least this minor allele frequency.",
+        takes="a number from 0 to 0.5",
+    )
+    last: int | str | None = _option(
+        None,
+        _span,
+        "SPAN",
+        "Keep the latest observations: a time such as 30d, or a count.",
+        takes="a count, or a time in s, min, h, d or w",
+    )
+    resample: str | None = _option(None, str, "INTERVAL", "Average over intervals such as 15min, 1h, 1d or 1month.")
+    anomalies: tuple[str, ...] = _list(
+        lambda value: tuple(map(_one_of(*CYCLES), _names(value))), "|".join(CYCLES), "Remove the means of this cycle."
+    )
+    detrend: bool = _flag("Remove each variable's linear trend.")
+    covariates: Any = _option(
+        None, _table, "FILE", "A table of covariates to regress out.", takes="a path or a DataFrame"
+    )
+    standardize: bool = _flag("Scale each variable to unit variance.")
+    method: str = _option(
+        "pearson", _one_of("pearson", "spearman"), "pearson|spearman", "Spearman ranks each variable."
+    )
+    missing: str = _option(
+        "pairwise",
+        _one_of("pairwise", "mean"),
+        "pairwise|mean",
+        "Use each pair's shared rows, or fill gaps with the mean.",
+    )
+    min_overlap: int | None = _option(
+        None,
+        _whole(2),
+        "N",
+        "The fewest shared rows that give a pair a value. Default: 10, or half of a smaller n.",
+        takes="a whole number of at least 2",
+    )
     c: str | float = _option(
         2.0,
         _word_or_number(("logn",), 0),
@@ -169,10 +243,22 @@ class Options:
     overwrite: bool = _flag("Replace an earlier result in OUT.")
     quiet: bool = _flag("Show no progress, and on the command line no summary.")
 
+    @property
+    def na_numbers(self) -> list[float]:
+        return [
+            float(text)
+            for text in self.na_values
+            if re.fullmatch(r"[+-]?(inf|(\d+\.?\d*|\.\d+)(e[+-]?\d+)?)", _word(text))
+        ]
+
     def recorded(self) -> dict[str, Any]:
-        """As JSON values that `parse_options` takes back."""
-        rule = self.threshold
-        return {**asdict(self), "dim": list(self.dim), "threshold": rule.value if rule.rule == "number" else str(rule)}
+        """As JSON values that `parse_options` takes back, but for objects that only Python can give."""
+        values = {option.name: getattr(self, option.name) for option in fields(self)}
+        values = {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+        return values | {
+            "threshold": self.threshold.value if self.threshold.rule == "number" else str(self.threshold),
+            "covariates": self.covariates if isinstance(self.covariates, str | None) else "a DataFrame",
+        }
 
 
 def declarations(parts: tuple[str, ...]) -> dict[str, Any]:

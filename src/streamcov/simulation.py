@@ -12,7 +12,7 @@ from streamcov.errors import InputError
 from streamcov.models import MODELS, Model
 from streamcov.runtime.grid import spans
 from streamcov.runtime.resources import free_disk, size_text
-from streamcov.sources.opening import MOST_OBSERVATIONS, MOST_VARIABLES
+from streamcov.sources.limits import MOST_OBSERVATIONS, MOST_VARIABLES
 
 BLOCK_VALUES, CHUNK_VALUES = 2**22, 2**20
 

@@ -15,14 +15,16 @@ from streamcov.runtime.variables import Variables
 
 
 def choose_bandwidth(
-    variables: Variables, effective_n: float, options: Options, plan: BandPlan, executor: Executor
+    variables: Variables, effective_n: float, mixed_units: bool, options: Options, plan: BandPlan, executor: Executor
 ) -> tuple[dict[str, Any], xr.Dataset]:
     """The band's part of the summary, and its curves."""
     log_n = math.log(effective_n)
     c = log_n if options.c == "logn" else float(options.c)
     asked, aic, bic = (Criterion(effective_n, penalty, options.taper) for penalty in (c, 2.0, log_n))
-    route = plan.route(options.all_tau, options.tau)
-    found = search(variables, {asked, aic, bic}, route, options.tau, plan, executor)
+    # Dividing a filled variable by its share of rows makes its covariances unbiased.
+    deviations = variables.deviation(standardize=mixed_units)
+    deviations /= np.sqrt(variables.share) if variables.pairwise else 1
+    found = search(variables, deviations, {asked, aic, bic}, options, plan, executor)
     curve, sums, known = found.curves[asked], found.sums, len(found.sums.squares)
     tau, used = options.tau or curve.tau, variables.used
 
@@ -38,6 +40,7 @@ def choose_bandwidth(
         "taper": options.taper,
         "sure": sure if math.isfinite(sure) else None,
         "certified": curve.certified and tau == curve.tau,
+        "standardized": mixed_units or options.standardize,
         "given": options.tau is not None,
         "tau_aic": found.curves[aic].tau,
         "tau_bic": found.curves[bic].tau,
@@ -45,8 +48,8 @@ def choose_bandwidth(
         "certified_bic": found.curves[bic].certified,
         "route": found.route,
         "exact_lags": known,
-        "span": int(used[-1] - used[0] + 1),
-        "entries": plan.entries(tau),
+        "span": min(int(used[-1] - used[0] + 1), plan.geometry.n_lags),
+        "entries": plan.geometry.entries(tau),
     }
     curves = xr.Dataset(
         {
@@ -57,8 +60,8 @@ def choose_bandwidth(
             "A": ("lag", rescaled(sums.squares)),
             "B": ("lag", rescaled(sums.products[:known])),
             "total_A": ((), rescaled(sums.total)),
-            "total_B": ((), rescaled(sums.products.sum())),
+            "total_B": ((), rescaled(sums.total_products)),
         },
-        {"tau": np.arange(known) + 1, "far_tau": np.arange(known, plan.p) + 1, "lag": np.arange(known)},
+        {"tau": np.arange(known) + 1, "far_tau": np.arange(known, plan.geometry.n_lags) + 1, "lag": np.arange(known)},
     )
     return summary, curves

@@ -6,6 +6,7 @@ Costs are in float64 multiply-adds of a matrix product.
 import math
 from dataclasses import dataclass
 
+from streamcov.band.geometry import Geometry
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.standardised import ROW_BLOCK
 
@@ -20,19 +21,23 @@ TASK_COST = 2e10  # about half a second
 @dataclass(frozen=True, slots=True, kw_only=True)
 class BandPlan:
     n: int
-    p: int
+    geometry: Geometry
     threads: int
     task_bytes: int
     block_width: int = 256  # of the certificate's finest blocks
 
     @classmethod
-    def of(cls, plan: Plan) -> "BandPlan":
-        return cls(n=plan.n, p=plan.p, threads=plan.threads, task_bytes=plan.task_bytes)
+    def of(cls, plan: Plan, geometry: Geometry) -> "BandPlan":
+        return cls(n=plan.n, geometry=geometry, threads=plan.threads, task_bytes=plan.task_bytes)
+
+    @property
+    def p(self) -> int:
+        return self.geometry.edges[-1]
 
     @property
     def first_lags(self) -> int:
         """Nearer than this, the blocks' bounds are too loose to prove anything."""
-        return min(self.p, 3 * self.block_width // 2)
+        return min(self.geometry.n_lags, 3 * self.block_width // 2)
 
     @property
     def panel_width(self) -> int:
@@ -51,25 +56,22 @@ class BandPlan:
         """How many observations of all variables a task holds, twice over; 0 if none fits."""
         return max(0, min((self.task_bytes // (8 * self.p) - 12) // 2, 16))
 
-    def entries(self, lags: int) -> int:
-        """The pairs i ≤ j at lags below `lags`."""
-        lags = min(lags, self.p)
-        return lags * self.p - lags * (lags - 1) // 2
-
     def tile_cost(self, lags: int) -> float:
-        return self.entries(lags + STRIP) * (self.n + PAIR_COST)
+        """Tiles run across contigs, and count those pairs apart."""
+        return Geometry((0, self.p)).entries(lags + STRIP) * (self.n + PAIR_COST)
 
     @property
     def fft_cost(self) -> float:
-        if not self.fft_rows:
+        if not self.fft_rows or len(self.geometry.contigs) > 1:
             return math.inf
         return FFT_COST * self.n * (self.n + 1) * self.p * math.log2(2 * self.p)
 
     def route(self, all_tau: bool, tau: int | None) -> str:
         """ "tiles" or "fft" for every lag, or "certificate"."""
         every_lag = min(self.tile_cost(self.p), self.fft_cost)
-        certificate = self.tile_cost(max(self.first_lags, tau or 0)) + GRAM_COST * self.n**2 * self.p / 2
+        lags = self.geometry.n_lags if all_tau else max(self.first_lags, tau or 0)
+        certificate = self.tile_cost(lags) + GRAM_COST * self.n**2 * self.p / 2
         # Every lag is worth a little more: it gives the whole curve, and a proof may fail.
-        if all_tau or every_lag <= 1.5 * certificate + TRIFLE:
+        if every_lag <= 1.5 * certificate + TRIFLE:
             return "fft" if self.fft_cost < self.tile_cost(self.p) else "tiles"
         return "certificate"

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 import scipy.fft
 
+from streamcov.band.geometry import Floats
 from streamcov.band.plan import BandPlan
-from streamcov.band.sure import Floats
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import even_spans, length, spans
 from streamcov.runtime.standardised import Standardised

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.fft
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from streamcov.band.geometry import Floats
+
 ROUNDING = 1e-10  # a bound is lowered by this share of the sums that it is a difference of
 
 
@@ -16,19 +16,9 @@ class LagSums:
 
     squares: Floats  # A: of squared covariances, for the first lags
     products: Floats  # B: of the products of two variances, for every lag
-    total: float  # of squared covariances, over all lags
+    total: float  # of squared covariances, over all pairs
+    total_products: float  # over all pairs, those without a lag included
     at_most: Floats | None = None  # entry k is at least A_0 + … + A_k; needed while A is incomplete
-
-
-def pair_sums(values: Floats) -> Floats:
-    """For each lag, the sum of ``values[i] * values[j]`` over the ordered pairs."""
-    size = scipy.fft.next_fast_len(2 * len(values), real=True)
-    sums = scipy.fft.irfft(abs(scipy.fft.rfft(values, size)) ** 2, size)[: len(values)]
-    return both_triangles(sums)
-
-
-def both_triangles(sums: Floats) -> Floats:
-    return np.concatenate([sums[:1], 2 * sums[1:]])
 
 
 def _ramp(tau: NDArray[np.int64] | int, taper: str) -> NDArray[np.int64]:
@@ -91,7 +81,7 @@ class Criterion:
         squares, products = sums.squares[: len(w)], sums.products[: len(w)]
         inside = (gamma - w) ** 2 @ squares + (self.c * w - gamma) @ (a * squares + b * products)
         outside = sums.squares[len(w) :].sum() + (sums.total - sums.squares.sum())
-        return float(inside + gamma * ((gamma - a) * outside - b * sums.products[len(w) :].sum()))
+        return float(inside + gamma * ((gamma - a) * outside - b * (sums.total_products - products.sum())))
 
     def curve(self, sums: LagSums) -> Curve:
         gamma, a, b = self._constants
@@ -106,7 +96,7 @@ class Criterion:
             unknown = np.maximum(sums.at_most - sums.squares.sum(), 0)
             unknown[:known] = 0
             change += _tapered_sums(np.diff(unknown, prepend=0), self.taper, -slope, 1, min(max(slope / 2, 0), 1))
-            change[known:] -= ROUNDING * (sums.total + self.c * b * sums.products.sum())
+            change[known:] -= ROUNDING * (sums.total + self.c * b * sums.total_products)
         tau = int(change[:known].argmin()) + 1
         rivals = np.flatnonzero(change[known:] < change[tau - 1])
         sure = change + (self.at(sums, tau) - change[tau - 1])

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from streamcov.band.geometry import Floats, Geometry
 from streamcov.band.plan import STRIP, TASK_COST, BandPlan
-from streamcov.band.sure import Floats
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import length, spans
 from streamcov.runtime.standardised import Standardised
@@ -34,8 +34,13 @@ def band_tile(data: Standardised, panel: slice, lags: slice) -> Floats:
                 part += left[strip] @ partners
             else:
                 np.matmul(left[strip], partners, out=part)
+    return by_lag(products)
+
+
+def by_lag(products: Floats) -> Floats:
+    """From (strips, STRIP, lags + STRIP) by partner to a view (strips, STRIP, lags): row i starts i further on."""
     across, down, along = products.strides
-    return as_strided(products, (len(strips), STRIP, length(lags)), (across, down + along, along))
+    return as_strided(products, (len(products), STRIP, products.shape[2] - STRIP), (across, down + along, along))
 
 
 def tile_tasks(plan: BandPlan, lags: slice, job: Callable[[list[slice], slice], T]) -> Iterator[Task[T]]:
@@ -49,15 +54,23 @@ def tile_tasks(plan: BandPlan, lags: slice, job: Callable[[list[slice], slice], 
             yield Task(partial(job, panels[group], segment), cost * length(group))
 
 
-def _squares(data: Standardised, panels: list[slice], lags: slice) -> tuple[slice, Floats]:
-    tiles = (band_tile(data, panel, lags) for panel in panels)
-    return lags, sum((np.einsum("sik,sik->k", tile, tile) for tile in tiles), np.zeros(length(lags)))
+def _squares(data: Standardised, geometry: Geometry, panels: list[slice], lags: slice) -> tuple[slice, Floats]:
+    sums = np.zeros((2, length(lags)))
+    for panel in panels:
+        tile, room = band_tile(data, panel, lags), geometry.room(panel)
+        squares = np.einsum("sik,sik->k", tile, tile)
+        sums[1] += squares
+        if room.min() < lags.stop:
+            lagged = tile.reshape(-1, length(lags))[: len(room)] * (np.arange(lags.start, lags.stop) < room[:, None])
+            squares = np.einsum("ik,ik->k", lagged, lagged)
+        sums[0] += squares
+    return lags, sums
 
 
 def squares_by_tiles(data: Standardised, lags: slice, plan: BandPlan, executor: Executor) -> Floats:
-    """At each of these lags, the sum of squared products over the pairs i ≤ j."""
-    sums = np.zeros(lags.stop)
-    tasks = list(tile_tasks(plan, lags, partial(_squares, data)))
+    """(2, lags): the sums of squared products over the pairs i ≤ j on one contig, and on any."""
+    sums = np.zeros((2, lags.stop))
+    tasks = list(tile_tasks(plan, lags, partial(_squares, data, plan.geometry)))
     for segment, part in executor.map(f"Lags to {lags.stop:,}", tasks):
-        sums[segment] += part
-    return sums[lags]
+        sums[:, segment] += part
+    return sums[:, lags]

@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from streamcov.graph.guard import guard_output
 from streamcov.graph.nodes import Nodes
+from streamcov.graph.rule import make_rule
 from streamcov.graph.screens import choose_dialect, make_screen
 from streamcov.graph.sweep import counted_thresholds, sweep
-from streamcov.graph.threshold import threshold_value
 from streamcov.options import Options
+from streamcov.pairwise import Correlations
 from streamcov.runtime.execute import Executor
 from streamcov.runtime.plan import Plan
-from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import Variables
 
 
@@ -29,8 +29,9 @@ class BuiltGraph:
 
 def build_graph(
     variables: Variables,
-    unit_vectors: Standardised,
+    correlations: Correlations,
     effective_n: float,
+    regressors: int,
     options: Options,
     folder: Path,
     max_bytes: int,
@@ -38,18 +39,18 @@ def build_graph(
     executor: Executor,
 ) -> BuiltGraph:
     """Write the edges under `folder`."""
-    nodes = Nodes.of(variables, unit_vectors, discounted=options.threshold.rule == "fwer")
-    t = threshold_value(options.threshold, effective_n, len(nodes))
+    nodes, rule = Nodes.of(variables, correlations), make_rule(options.threshold, variables, effective_n, regressors)
+    t = rule.t
     dialect = choose_dialect(options.screen, executor)
-    guard = guard_output(nodes, t, max_bytes, options.seed, executor)
+    guard = guard_output(nodes, rule, max_bytes, options.seed, executor)
     screen = make_screen(options.screen, dialect, variables, nodes, t, plan, executor)
-    tally = sweep(nodes, screen, t, folder, guard.check_size, plan, executor)
+    tally = sweep(nodes, screen, rule, folder, guard.check_size, plan, executor)
     summary = {
         "threshold": t,
         "r2": t * t,
         "rule": str(options.threshold),
         "edges": int(tally.by_step.sum()),
-        "removed_by_shape": tally.removed,
+        "not_significant": tally.removed,
         "screen": screen.name,
         "bytes": tally.n_bytes,
     }

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.graph.nodes import Nodes
+from streamcov.graph.rule import Rule
 from streamcov.graph.screens import blocks
 from streamcov.graph.threshold import TIE, Floats
 from streamcov.kernels.int8 import TILE
 from streamcov.results.edges import EDGE_BYTES
 from streamcov.runtime.execute import Executor, Task
+from streamcov.runtime.grid import Index
 from streamcov.runtime.resources import size_text
 
 SAMPLE_PRODUCTS = 2**32  # multiply-adds
@@ -21,13 +23,10 @@ MOST_SAMPLED = 4 * TILE
 CHOICES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 0.999)
 
 
-def _count(
-    nodes: Nodes, left: NDArray[np.intp], right: NDArray[np.intp] | None, thresholds: Floats
-) -> NDArray[np.int64]:
-    """The first threshold is the rule's own. The others are plain numbers, which are not discounted."""
-    edges = nodes.tile_edges(left, left if right is None else right, thresholds[0])
-    sizes = [nodes.strength(edges), *[abs(edges[2])] * (len(thresholds) - 1)]
-    return np.array([np.count_nonzero(size >= t - TIE) for size, t in zip(sizes, thresholds, strict=True)])
+def _count(nodes: Nodes, left: Index, right: Index | None, rule: Rule, choices: Floats) -> NDArray[np.int64]:
+    """The edges under the rule, and at each of the plain numbers in `choices`."""
+    edges = nodes.tile_edges(left, left if right is None else right, rule.t)
+    return np.array([rule.passes(edges).sum(), *(np.count_nonzero(abs(edges.r) >= t - TIE) for t in choices)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,14 +52,14 @@ class Guard:
         )
 
 
-def guard_output(nodes: Nodes, t: float, limit: int, seed: int, executor: Executor) -> Guard:
+def guard_output(nodes: Nodes, rule: Rule, limit: int, seed: int, executor: Executor) -> Guard:
     """Raise if the graph is clearly too large. Where the sample leaves doubt, the sweep's own count decides."""
     p = len(nodes)
     m = min(p, MOST_SAMPLED, max(128, math.isqrt(SAMPLE_PRODUCTS // nodes.data.n)))
     sample = np.sort(np.random.default_rng(seed).choice(p, m, replace=False))
-    thresholds = np.array([t, *(choice for choice in CHOICES if choice > t)])
+    thresholds = np.array([rule.t, *(choice for choice in CHOICES if choice > rule.t)])
     tasks = [
-        Task(partial(_count, nodes, sample[left], None if right is left else sample[right], thresholds))
+        Task(partial(_count, nodes, sample[left], None if right is left else sample[right], rule, thresholds[1:]))
         for left, right in blocks(slice(0, m), slice(0, m), TILE)
     ]
     counts = np.sum(executor.run("Output size", tasks), axis=0)

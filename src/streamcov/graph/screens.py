@@ -13,19 +13,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
+from streamcov.graph.margins import Margins, Marks
 from streamcov.graph.nodes import Nodes
 from streamcov.kernels import int8
 from streamcov.kernels.int8 import CAPACITY, DENSE, TILE, Dialect
 from streamcov.kernels.processor import working_dialects
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import Grid, compact, even_spans, length, spans
-from streamcov.runtime.panels import Panels
+from streamcov.runtime.panels import Panels, WritablePanels
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.standardised import ROW_BLOCK
 from streamcov.runtime.variables import Variables
 
 Tiles = Iterator[tuple[slice, slice, NDArray[np.int32] | None]]
-Marks = NDArray[np.float32]
 EPSILON = 2.0**-24  # float32's relative rounding error
 SLACK = 1e-5  # covers ties, and the rounding of the marks and of the test itself
 DEEP_RUNS = 8  # the runs read at a time where whole codes do not fit
@@ -71,20 +71,22 @@ class NoScreen:
 
 @dataclass(frozen=True, slots=True)
 class Float32Screen:
-    nodes: Nodes
+    margins: Margins
     block_width: int
     name = "float32"
 
     def tiles(self, left: slice, right: slice, t: float) -> Tiles:
-        data = self.nodes.data
+        nodes = self.margins.nodes
         # For unit vectors, each rounding on the way to a sum costs at most EPSILON.
-        floor = t - SLACK - 1.01 * EPSILON * (ROW_BLOCK + len(data.row_blocks))
+        floor = t - (SLACK + 1.01 * EPSILON * (ROW_BLOCK + len(nodes.data.row_blocks))) * self.margins.magnification
         for first, second in blocks(left, right, self.block_width):
-            sums = self.nodes.products(second, first, np.float32)
-            exact = np.array([[1], [0]], np.float32).repeat(max(sums.shape), axis=1)
+            sums, marks = nodes.data.products(*nodes.indices(second, first), np.float32), self._marks(second, first)
             for strip in spans(first.start, first.stop, TILE):
-                part, marks = sums[:, _within(strip, first)].copy(), (exact[:, : length(strip)].copy(), exact)
-                yield from _sift_strip(part, strip, second, marks, floor)
+                part = sums[:, _within(strip, first)].copy()
+                yield from _sift_strip(part, strip, second, (self._marks(strip, second), marks), floor)
+
+    def _marks(self, own: slice, partners: slice) -> Marks:
+        return self.margins.widened(np.array([[1], [0]], np.float32).repeat(length(own), axis=1), own, partners)
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,26 +106,26 @@ class Int8Screen:
             yield from self.fallback.tiles(left, right, t)
             return
         # The runs' sums are added in float32, and rounded vectors are at most twice as long as unit ones.
-        floor = t - SLACK - 8 * EPSILON * self._shape[0]
+        floor = t - (SLACK + 8 * EPSILON * self._shape[0]) * self.fallback.margins.magnification
         scan = self._scan_whole if self.whole_width else self._scan_deep
         for first, second in blocks(left, right, self.whole_width or self.fallback.block_width):
             yield from scan(first, second, floor)
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return self.dialect.code_shape(self.fallback.nodes.data.n)
+        return self.dialect.code_shape(self.fallback.margins.nodes.data.n)
 
     def _codes(self, nodes: slice, runs: slice | None = None) -> NDArray[np.int32]:
         words = self._shape[1]
         part = runs and slice(runs.start * words, runs.stop * words)
         return self.codes.read(nodes, part).reshape(length(nodes), -1, words)
 
-    def _marks(self, nodes: slice) -> Marks:
-        return self.marks.read(nodes).T.copy()
+    def _marks(self, own: slice, partners: slice) -> Marks:
+        return self.fallback.margins.widened(self.marks.read(own).T.copy(), own, partners)
 
     def _scan_whole(self, left: slice, right: slice, floor: float) -> Tiles:
-        left_codes, left_marks = self._codes(left), self._marks(left)
-        codes, marks = (left_codes, left_marks) if right is left else (self._codes(right), self._marks(right))
+        left_codes, left_marks = self._codes(left), self._marks(left, right)
+        codes, marks = (left_codes, left_marks) if right is left else (self._codes(right), self._marks(right, left))
         tiles, sums = spans(right.start, right.stop, TILE), int8.empty_sums(TILE)
         found = np.empty((len(tiles), CAPACITY), np.int32)
         for strip in spans(left.start, left.stop, TILE):
@@ -144,7 +146,7 @@ class Int8Screen:
                 packed = int8.pack(left_codes[_within(strip, left)], self.dialect)
                 int8.multiply(self.dialect.number, packed, codes[_within(reach, right)], out, False)
         for strip, reach, out in zip(strips, reaches, sums, strict=True):
-            yield from _sift_strip(out, strip, reach, (self._marks(strip), self._marks(reach)), floor)
+            yield from _sift_strip(out, strip, reach, (self._marks(strip, right), self._marks(reach, left)), floor)
 
 
 Screen = NoScreen | Float32Screen | Int8Screen
@@ -162,7 +164,9 @@ def choose_dialect(option: str, executor: Executor) -> Dialect | None:
     return allowed[0] if allowed else None
 
 
-def _encode(nodes: Nodes, dialect: Dialect, codes: Panels, box: int, peaks: NDArray[np.float64], step: int) -> Marks:
+def _encode(
+    nodes: Nodes, dialect: Dialect, codes: WritablePanels, box: int, peaks: NDArray[np.float64], step: int
+) -> Marks:
     (own,) = codes.variables.slices(box)
     positions = nodes.positions(own)
     parts = [
@@ -183,15 +187,15 @@ def make_screen(
         return NoScreen()
     # A block's bytes: its sums twice over, and two sides of raw values, float32 or deep codes.
     widths = (TILE * k for k in (4, 3, 2) if 8 * (TILE * k) ** 2 + 40 * ROW_BLOCK * TILE * k <= plan.task_bytes // 2)
-    float32 = Float32Screen(nodes, next(widths, TILE))
-    peaks = variables.records["peak"][variables.used] / np.sqrt(n)
+    float32 = Float32Screen(Margins.of(nodes, variables, plan, executor), next(widths, TILE))
+    peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
     if dialect is None or (option == "auto" and t - 2 * dialect.likely_error(np.median(peaks), n) < chance):
         return float32
 
     words = math.prod(dialect.code_shape(n))
-    boxes = Grid((len(nodes),), (max(1, min(plan.task_bytes // 8, 2**25) // n),))
-    codes = variables.workspace.panels(boxes, Grid.whole(words), np.int32)
-    step = max(1, plan.whole_variables // 4)
+    boxes = Grid.regular(len(nodes), max(1, min(plan.task_bytes // 8, 2**25) // n))
+    codes = variables.workspace.panels(boxes, Grid.regular(words), np.int32)
+    step = max(1, plan.whole_variables(n) // 4)
     tasks = [
         Task(partial(_encode, nodes, dialect, codes, box, peaks[boxes.slices(box)], step)) for box in range(len(boxes))
     ]

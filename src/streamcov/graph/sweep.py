@@ -1,5 +1,6 @@
 """One pass over all pairs: screen, recheck in float64, write the edges, count them."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.graph.nodes import Edges, Nodes
-from streamcov.graph.screens import Screen, blocks
+from streamcov.graph.rule import Rule
+from streamcov.graph.screens import Screen
 from streamcov.graph.threshold import TIE
 from streamcov.kernels.int8 import TILE
 from streamcov.results.edges import edge_writer, write_empty_part
@@ -36,7 +38,7 @@ class Tally:
     positions: NDArray[np.intp]
     degree: NDArray[np.int64]  # at those positions
     by_step: NDArray[np.int64]  # entry k counts the edges with k / STEPS ≤ |r| < (k + 1) / STEPS
-    removed: int = 0  # pairs that reach t, but not once discounted
+    removed: int = 0  # pairs that reach t, but are not significant
     n_bytes: int = 0
 
     def at_least(self, t: float) -> NDArray[np.int64]:
@@ -63,17 +65,18 @@ def _exact_edges(nodes: Nodes, screen: Screen, left: slice, right: slice, t: flo
         yield nodes.pair_edges(np.hstack(waiting), t)
 
 
-def _sweep_block(nodes: Nodes, screen: Screen, left: slice, right: slice, t: float, folder: Path) -> Tally:
-    positions = np.concatenate([nodes.positions(side) for side in ([left] if right is left else [left, right])])
+def _sweep_block(nodes: Nodes, screen: Screen, left: slice, right: slice, rule: Rule, folder: Path) -> Tally:
+    positions = np.sort(
+        np.concatenate([nodes.positions(side) for side in ([left] if right is left else [left, right])])
+    )
     degree, by_step, removed = np.zeros(len(positions), np.int64), np.zeros(STEPS + 1, np.int64), 0
-    with edge_writer(folder, f"{left.start:08}-{right.start:08}", nodes.data.n) as writer:
-        for edges in _exact_edges(nodes, screen, left, right, t):
-            kept = nodes.strength(edges) >= t - TIE
-            i, j, r = edges[0][kept], edges[1][kept], edges[2][kept]
-            writer.add(i, j, r)
-            removed += len(kept) - len(r)
-            degree += np.bincount(positions.searchsorted(np.append(i, j)), minlength=len(positions))
-            by_step += np.bincount(((abs(r) + TIE) * STEPS).astype(int), minlength=STEPS + 1)
+    with edge_writer(folder, f"{left.start:08}-{right.start:08}") as writer:
+        for reached in _exact_edges(nodes, screen, left, right, rule.t):
+            edges = reached.where(rule.passes(reached))
+            writer.add(*edges)
+            removed += len(reached.r) - len(edges.r)
+            degree += np.bincount(positions.searchsorted(np.append(edges.i, edges.j)), minlength=len(positions))
+            by_step += np.bincount(((abs(edges.r) + TIE) * STEPS).astype(int), minlength=STEPS + 1)
     linked = degree > 0
     return Tally(positions[linked], degree[linked], by_step, removed, writer.n_bytes)
 
@@ -88,20 +91,19 @@ def panel_width(plan: Plan, n_nodes: int) -> int:
 def sweep(
     nodes: Nodes,
     screen: Screen,
-    t: float,
+    rule: Rule,
     folder: Path,
     check_size: Callable[[int], None],
     plan: Plan,
     executor: Executor,
 ) -> Tally:
     """Write the edges under `folder`. `check_size` is told the bytes written so far, and may raise."""
-    everything = slice(0, len(nodes))
     tasks = [
         Task(
-            partial(_sweep_block, nodes, screen, left, right, t, folder),
+            partial(_sweep_block, nodes, screen, left, right, rule, folder),
             length(left) * length(right) / (1 + (left is right)),
         )
-        for left, right in blocks(everything, everything, panel_width(plan, len(nodes)))
+        for left, right in itertools.combinations_with_replacement(nodes.panels(panel_width(plan, len(nodes))), 2)
     ]
     total = Tally(np.arange(plan.p), np.zeros(plan.p, np.int64), np.zeros(STEPS + 1, np.int64))
 

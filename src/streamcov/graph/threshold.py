@@ -1,29 +1,24 @@
-"""The threshold that a rule gives, and the discount for skewed and sparse variables."""
+"""The law of r under independence, and the discount for skewed and sparse variables."""
 
-import math
+from typing import Any
 
 import numpy as np
 import scipy.special
 from numpy.typing import NDArray
 
-from streamcov.options import Threshold
-
 Floats = NDArray[np.float64]
 TIE = 1e-12  # an |r| this little below t counts as t, so rounding does not decide ties
 
 
-def threshold_value(threshold: Threshold, effective_n: float, p: int) -> float:
-    """t for p usable variables."""
-    if threshold.rule == "fwer":
-        # Without correlation, r² follows a beta law: this is Student's two-sided tail.
-        tail = threshold.value / max(1, p * (p - 1) // 2)
-        return math.sqrt(scipy.special.betainccinv(0.5, (effective_n - 2) / 2, tail))
-    return math.sqrt(threshold.value) if threshold.rule == "r2" else threshold.value
+def critical_r(tail: float, n: Any) -> Floats:
+    """The |r| that n independent Gaussian rows pass with this chance. With too few rows, none is enough."""
+    # Without correlation, r² follows a beta law: this is Student's two-sided tail.
+    return np.where(n > 2, np.sqrt(scipy.special.betainccinv(0.5, (n - 2) / 2, tail)), np.inf)
 
 
-def shape(skewness: Floats, kurtosis: Floats, n: int) -> Floats:
+def shape(skewness: Floats, kurtosis: Floats, n: NDArray[np.integer]) -> Floats:
     """Each variable's distance from Gaussian, beyond sampling noise."""
-    return np.sqrt(np.maximum(np.maximum(skewness**2, kurtosis - 3) - math.sqrt(24 / n), 0))
+    return np.sqrt(np.maximum(np.maximum(skewness**2, kurtosis - 3) - np.sqrt(24 / n), 0))
 
 
 def evidence(size: Floats, shapes: Floats) -> Floats:

@@ -10,7 +10,7 @@ SPAN = 512  # variables whose lines stay in L1 together
 
 
 @kernel
-def transpose_into(values: NDArray[np.floating], out: NDArray[np.floating], first_row: int) -> None:
+def transpose_into(values: NDArray[np.number], out: NDArray[np.number], first_row: int) -> None:
     """Set ``out[:, first_row : first_row + len(values)]`` to ``values.T``, a cache line at a time."""
     for start in range(0, values.shape[1], SPAN):
         for row in range(0, len(values), LINE):

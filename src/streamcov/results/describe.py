@@ -7,17 +7,61 @@ from streamcov.runtime.resources import size_text
 Summary = dict[str, Any]
 
 
-def _lines(title: str, *texts: str) -> list[str]:
+def _lines(title: str, *texts: Any) -> list[str]:
     return [f"{title if k == 0 else '':<13}{text}" for k, text in enumerate(filter(None, texts))]
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:8]) + (f" and {len(names) - 8:,} more" if len(names) > 8 else "")
+
+
+def _column_lines(columns: Summary) -> list[str]:
+    if "series" in columns:
+        roles = [f"time: {columns['time'][0]}", f"series: {_some(columns['series'])}", f"value: {columns['value']}"]
+    else:
+        roles = [f"{columns['values']:,} of values"]
+        roles += [f"{role}: {_some(columns[role])}" for role in ("time", "labels") if columns[role]]
+    layout = ""
+    if "header" in columns:
+        layout = f"{'a' if columns['header'] else 'no'} header; data from line {columns['first_line']:,}"
+        layout += f", with {columns['separator']!r} between cells and {columns['decimal']!r} as the decimal mark"
+    return _lines("Columns", "; ".join(roles), layout)
+
+
+def _preparation_lines(steps: Summary) -> list[str]:
+    removed = (
+        [f"{cycle} means" for cycle in steps["anomalies"]] + ["the trend"] * steps["detrend"] + steps["covariates"]
+    )
+    done = [
+        steps["resample"] and f"means over {steps['resample']}",
+        removed and f"less {_some(removed)} ({steps['regressors']:,} degrees of freedom)",
+        steps["method"] == "spearman" and "ranked",
+        steps["standardize"] and "standardised",
+    ]
+    return _lines("Prepared", "; ".join(filter(None, done)))
 
 
 def _input_lines(summary: Summary) -> list[str]:
     source = summary["input"]
     observations, variables = (", ".join(source[side]) for side in ("observation_dims", "variable_dims"))
-    return _lines(
+    path = source["path"] and ([source["path"]] if isinstance(source["path"], str) else source["path"])
+    files = path and path[0] + (f" and {len(path) - 1:,} more files" if path[1:] else "")
+    lines = _lines(
         "Input",
-        f"{source['path']}, variable {source['var']}" if source["path"] else "",
+        files and files + (f" ({_some(source['var'])})" if source["var"] else ""),
         f"n = {summary['n']:,} observations ({observations}) of p = {summary['p']:,} variables ({variables})",
+        f"the dosage is {source['dosage']}" if "dosage" in source else "",
+    )
+    lines += _column_lines(source["columns"]) if "columns" in source else []
+    return lines + _preparation_lines(summary["preparation"])
+
+
+def _gap_lines(summary: Summary) -> list[str]:
+    gaps, steps = summary["gaps"], summary["preparation"]
+    treatment = f"each pair uses its shared rows, if it has {steps['min_overlap']}"
+    treatment = "filled with the variable's mean" if steps["missing"] == "mean" else treatment
+    return _lines(
+        "Gaps", gaps["values"] and f"{gaps['values']:,} values in {gaps['variables']:,} variables; {treatment}"
     )
 
 
@@ -40,11 +84,13 @@ def band_lines(band: Summary) -> list[str]:
 
 def graph_lines(graph: Summary) -> list[str]:
     rule = "" if graph["rule"] == "number" else f", by the rule {graph['rule']}"
-    removed = graph["removed_by_shape"]
+    removed = graph["not_significant"]
     return _lines(
         "Graph",
         f"{graph['edges']:,} edges with |r| >= {graph['threshold']:.4g} (r2 >= {graph['r2']:.4g}){rule}",
-        f"{removed:,} more pairs were left out as too weak for such skewed or sparse variables" if removed else "",
+        f"{removed:,} more pairs reach it, but are too weak for their skewed or sparse variables or their overlap"
+        if removed
+        else "",
     )
 
 
@@ -53,10 +99,9 @@ def hints(summary: Summary) -> list[str]:
     factors = summary["effective_n_factors"]
     if factors and summary["effective_n"] < n / 10:
         remedy = (
-            "Neighbouring observations are alike. If a seasonal cycle or a trend is the cause, remove it "
-            "(use anomalies, or detrend) and run again."
+            "Neighbouring observations are alike. If a cycle or a trend is the cause, give --anomalies or --detrend."
             if factors["memory"] >= factors["tails"]
-            else "A few observations are far larger than the rest. Check for outliers, or transform the data."
+            else "A few observations are far larger than the rest. Check for outliers, or give --method spearman."
         )
         found.append(f"The effective n is far below n. {remedy}")
     if band and not band["given"] and band["span"] > 2 and band["tau"] >= 0.9 * band["span"]:
@@ -72,7 +117,7 @@ def describe_result(summary: Summary, with_notes: bool = True) -> str:
     effective, factors = f"{summary['effective_n']:,.1f}".removesuffix(".0"), summary["effective_n_factors"]
     if factors and summary["effective_n"] < summary["n"]:
         effective += f" (heavy tails divide n by {factors['tails']:.2f}, serial dependence by {factors['memory']:.2f})"
-    lines = _input_lines(summary) + _lines("Skipped", skipped) + _lines("Effective n", effective)
+    lines = _input_lines(summary) + _lines("Skipped", skipped) + _gap_lines(summary) + _lines("Effective n", effective)
     lines += band_lines(summary["band"]) if "band" in summary else []
     lines += graph_lines(summary["graph"]) if "graph" in summary else []
     lines += [line for note in summary["notes"] if with_notes for line in _lines("Note", note)]

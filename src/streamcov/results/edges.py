@@ -27,16 +27,18 @@ def _open_part(path: Path) -> pq.ParquetWriter:
 class EdgeWriter:
     """Gathers edges into row groups. Without edges it makes no file."""
 
-    def __init__(self, path: Path, overlap: int) -> None:
-        self._path, self._overlap = path, overlap
+    def __init__(self, path: Path) -> None:
+        self._path = path
         self._waiting: list[tuple[NDArray[np.generic], ...]] = []
         self._count = 0
         self._writer: pq.ParquetWriter | None = None
         self.n_bytes = 0
 
-    def add(self, i: NDArray[np.integer], j: NDArray[np.integer], r: NDArray[np.float64]) -> None:
+    def add(
+        self, i: NDArray[np.integer], j: NDArray[np.integer], r: NDArray[np.float64], n: NDArray[np.integer]
+    ) -> None:
         if len(r):
-            self._waiting.append((i.astype(np.int32), j.astype(np.int32), r))
+            self._waiting.append((i.astype(np.int32), j.astype(np.int32), r, n.astype(np.int32)))
             self._count += len(r)
         if self._count >= GROUP_EDGES:
             self.flush()
@@ -46,7 +48,7 @@ class EdgeWriter:
             return
         columns = [np.concatenate(parts) for parts in zip(*self._waiting, strict=True)]
         self._writer = self._writer or _open_part(self._path)
-        self._writer.write_table(pa.table([*columns, np.full(self._count, self._overlap, np.int32)], schema=SCHEMA))
+        self._writer.write_table(pa.table(columns, schema=SCHEMA))
         self._waiting, self._count = [], 0
 
     def close(self) -> None:
@@ -56,9 +58,9 @@ class EdgeWriter:
 
 
 @contextmanager
-def edge_writer(folder: Path, name: str, overlap: int) -> Iterator[EdgeWriter]:
+def edge_writer(folder: Path, name: str) -> Iterator[EdgeWriter]:
     """Writes one part, whole or not at all."""
-    with replacing(folder / EDGES / PARTS.replace("*", name)) as path, closing(EdgeWriter(path, overlap)) as writer:
+    with replacing(folder / EDGES / PARTS.replace("*", name)) as path, closing(EdgeWriter(path)) as writer:
         yield writer
         writer.flush()
 

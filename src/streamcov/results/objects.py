@@ -95,7 +95,9 @@ class Band:
         p, lags = diagonals.shape
         if np.count_nonzero(~np.isnan(diagonals)) != self.summary["entries"]:
             raise InputError(f"Part of the estimate in {self._stored.path} is lost. Run its command again.")
-        return _symmetric(dia_array((diagonals.T, -np.arange(lags)), shape=(p, p)).tocsr().T)
+        return _symmetric(
+            dia_array((np.where(np.isnan(diagonals), 0, diagonals).T, -np.arange(lags)), shape=(p, p)).tocsr().T
+        )
 
     def __repr__(self) -> str:
         return "\n".join(band_lines(self.summary))

@@ -56,10 +56,12 @@ def _stored_label(label: xr.Variable) -> xr.Variable:
 
 def write_variables(folder: Path, source: Source, variables: Variables, degree: NDArray[np.int64] | None) -> None:
     status = variables.status
+    with np.errstate(over="ignore"):
+        variance = variables.deviation() ** 2
     columns: dict[str, Any] = {
         "mean": variables.mean,
-        "variance": np.where(status == EMPTY, np.nan, variables.variance()),
-        "count": np.where(status == EMPTY, 0, variables.n),
+        "variance": np.where(status == EMPTY, np.nan, variance),
+        "count": variables.records["count"],
         "status": status,
     }
     if degree is not None:
@@ -72,7 +74,7 @@ def write_variables(folder: Path, source: Source, variables: Variables, degree: 
 
 
 def create_estimate(folder: Path, shape: tuple[int, int], chunks: tuple[int, int]) -> None:
-    """Entry (i, k) is the tapered covariance of the variables i and i + k, and NaN past the last one."""
+    """Entry (i, k) is the tapered covariance of the variables i and i + k, and NaN past the end of i's contig."""
     zarr.create_array(
         folder / STORE,
         name="band/estimate",

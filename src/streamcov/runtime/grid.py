@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-Index = slice | NDArray[np.integer]  # ascending positions; a slice has both ends and no step
+Index = slice | NDArray[np.integer]  # distinct positions; a slice has both ends and no step
 
 
 def spans(start: int, stop: int, width: int) -> list[slice]:
@@ -25,10 +25,14 @@ def length(index: Index) -> int:
 
 
 def compact(positions: NDArray[np.integer]) -> Index:
-    """A slice, if the ascending positions are consecutive: slices index without a copy."""
-    if len(positions) and positions[-1] - positions[0] + 1 == len(positions):
+    """A slice, if the positions are consecutive: slices index without a copy."""
+    if len(positions) and positions[-1] - positions[0] + 1 == len(positions) and (np.diff(positions) == 1).all():
         return slice(int(positions[0]), int(positions[-1]) + 1)
     return positions
+
+
+def positions_of(index: Index) -> NDArray[np.integer]:
+    return np.arange(index.start, index.stop) if isinstance(index, slice) else index
 
 
 def outer(first: Index, second: Index) -> tuple[Index, ...]:
@@ -43,14 +47,18 @@ Found = list[tuple[int, Index, Index]]
 
 @dataclass(frozen=True, slots=True)
 class Grid:
-    """Equal boxes that cover `shape`. Positions and boxes are both numbered in C order."""
+    """Boxes between the `edges` along each dimension. Positions and boxes are both numbered in C order."""
 
-    shape: tuple[int, ...]
-    box: tuple[int, ...]
+    edges: tuple[tuple[int, ...], ...]  # each rises from 0 to its dimension's size
 
     @classmethod
-    def whole(cls, size: int) -> "Grid":
-        return cls((size,), (size,))
+    def regular(cls, size: int, width: int | None = None) -> "Grid":
+        """Of one dimension; by default one box."""
+        return cls(((*range(0, size, width or size), size),))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(edges[-1] for edges in self.edges)
 
     @property
     def size(self) -> int:
@@ -58,14 +66,14 @@ class Grid:
 
     @property
     def counts(self) -> tuple[int, ...]:
-        return tuple(-(-size // step) for size, step in zip(self.shape, self.box, strict=True))
+        return tuple(len(edges) - 1 for edges in self.edges)
 
     def __len__(self) -> int:
         return math.prod(self.counts)
 
     def slices(self, number: int) -> tuple[slice, ...]:
-        corner = zip(map(int, np.unravel_index(number, self.counts)), self.box, self.shape, strict=True)
-        return tuple(slice(k * step, min((k + 1) * step, size)) for k, step, size in corner)
+        corner = zip(np.unravel_index(number, self.counts), self.edges, strict=True)
+        return tuple(slice(edges[k], edges[k + 1]) for k, edges in corner)
 
     def box_size(self, number: int) -> int:
         return math.prod(map(length, self.slices(number)))
@@ -81,10 +89,10 @@ class Grid:
 
 def _locate(grid: Grid, wanted: NDArray[np.integer]) -> Found:
     numbers, offsets = np.zeros((2, len(wanted)), np.int64)
-    for index, size, step in zip(np.unravel_index(wanted, grid.shape), grid.shape, grid.box, strict=True):
-        box, inside = np.divmod(index, step)
-        numbers = numbers * -(-size // step) + box
-        offsets = offsets * np.minimum(step, size - box * step) + inside
+    for index, edges in zip(np.unravel_index(wanted, grid.shape), map(np.array, grid.edges), strict=True):
+        box = edges.searchsorted(index, "right") - 1
+        numbers = numbers * (len(edges) - 1) + box
+        offsets = offsets * np.diff(edges)[box] + index - edges[box]
     order = np.argsort(numbers, kind="stable")
     groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
     return [(int(numbers[places[0]]), compact(places), compact(offsets[places])) for places in groups]

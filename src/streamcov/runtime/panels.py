@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamcov.kernels.transpose import transpose_into
-from streamcov.runtime.grid import Grid, Index, length, outer
+from streamcov.runtime.grid import Grid, Index, compact, length, outer
 
 
 @contextmanager
@@ -89,7 +89,31 @@ class DiskPanels:
         return out
 
 
-Panels = MemoryPanels | DiskPanels
+@dataclass(frozen=True, slots=True)
+class ChosenPanels:
+    """Some of the variables of other panels, in any order, without a copy."""
+
+    source: "Panels"
+    positions: "Panels"
+
+    @property
+    def variables(self) -> Grid:
+        return self.positions.variables
+
+    @property
+    def rows(self) -> Grid:
+        return self.source.rows
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.source.dtype
+
+    def read(self, variables: Index, rows: slice | None = None) -> NDArray[Any]:
+        return self.source.read(compact(self.positions.read(variables)[:, 0]), rows)
+
+
+WritablePanels = MemoryPanels | DiskPanels
+Panels = WritablePanels | ChosenPanels
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,16 +122,19 @@ class Workspace:
 
     folder: Path | None
 
-    def panels(self, variables: Grid, rows: Grid, dtype: DTypeLike) -> Panels:
+    def panels(self, variables: Grid, rows: Grid, dtype: DTypeLike) -> WritablePanels:
         if self.folder is None:
             return MemoryPanels(variables, rows, np.empty((variables.size, rows.size), dtype))
         folder = self.folder / uuid.uuid4().hex
         folder.mkdir()
         return DiskPanels(variables, rows, np.dtype(dtype), folder)
 
+    def matrix(self, values: NDArray[Any]) -> Panels:
+        """For tasks to read from. As their argument it would flood a scheduler."""
+        matrix = self.panels(Grid.regular(values.shape[0]), Grid.regular(values.shape[1]), values.dtype)
+        matrix.write(0, 0, values)
+        return matrix
+
     def table(self, *columns: NDArray[Any]) -> Panels:
-        """Per-variable columns for tasks to slice. As arguments they would flood a scheduler."""
-        values = np.stack(columns, axis=1)
-        table = self.panels(Grid.whole(len(values)), Grid.whole(len(columns)), values.dtype)
-        table.write(0, 0, values)
-        return table
+        """A matrix of per-variable columns."""
+        return self.matrix(np.stack(columns, axis=1))

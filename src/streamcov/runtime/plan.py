@@ -3,6 +3,9 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
+
 from streamcov.errors import InputError
 from streamcov.runtime.grid import Grid
 from streamcov.runtime.resources import Resources, size_text
@@ -16,13 +19,40 @@ CODE_BYTES = 1.05  # an 8-bit level, with its share of headers and padding
 CACHED_BOX_BYTES = 16_000_000
 
 
+@dataclass(frozen=True, slots=True)
+class Chunks:
+    """An input's chunks over the dimensions of its observations, or of its variables."""
+
+    edges: tuple[NDArray[np.intp], ...]  # among the selected positions, so a chunk without any is an empty step
+    largest: int  # values in a chunk, selected or not
+
+    @property
+    def size(self) -> int:
+        return math.prod(int(edges[-1]) for edges in self.edges)
+
+    @property
+    def count(self) -> int:
+        return math.prod(len(edges) - 1 for edges in self.edges)
+
+    def grouped(self, factor: int) -> Grid:
+        """Boxes of at most `factor` chunks, grown along the last dimension first."""
+        boxes = []
+        for edges in reversed(self.edges):
+            count = len(edges) - 1
+            times = -(-count // -(-count // max(1, factor)))
+            boxes.append(tuple(np.union1d(edges[::times], edges[-1:]).tolist()))
+            factor //= times
+        return Grid(tuple(reversed(boxes)))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Layout:
-    """An input's shape and chunks, over the observations' dimensions and over the variables'."""
-
-    observations: Grid
-    variables: Grid
+    observations: Chunks
+    variables: Chunks
     itemsize: int  # once staged
+    read_itemsize: int  # while a value is read and decoded
+    n: int  # observations once prepared
+    prepared_itemsize: int = 0  # if preparation writes a second copy
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,43 +61,27 @@ class Plan:
 
     observations: Grid
     variables: Grid
+    n: int  # these two are the shape of the prepared data
+    p: int
+    chunks: int  # that are read
     threads: int  # in all
     task_bytes: int
     staged_bytes: int
     in_memory: bool
     peak_bytes: int  # in one process
 
-    @property
-    def n(self) -> int:
-        return self.observations.size
-
-    @property
-    def p(self) -> int:
-        return self.variables.size
-
-    @property
-    def whole_variables(self) -> int:
+    def whole_variables(self, n_rows: int) -> int:
         """How many variables a task takes at once with all their observations."""
-        return max(1, min(self.task_bytes // 24, 2**21) // self.n)
-
-
-def _grown(chunks: Grid, factor: int) -> Grid:
-    """Boxes of at most `factor` chunks, grown along the last dimension first."""
-    box = []
-    for size, step, count in reversed(list(zip(chunks.shape, chunks.box, chunks.counts, strict=True))):
-        times = -(-count // -(-count // max(1, factor)))
-        box.append(min(size, step * times))
-        factor //= times
-    return Grid(chunks.shape, tuple(reversed(box)))
+        return max(1, min(self.task_bytes // 48, 2**21) // n_rows)
 
 
 def make_plan(layout: Layout, resources: Resources, with_codes: bool) -> Plan:
     """Share out the memory, or say how much would do."""
-    n, p = layout.observations.size, layout.variables.size
+    n, p, rows = layout.n, layout.variables.size, layout.observations.size
     # A value in flight is compressed, decompressed and in its box; later it is decoded and transposed.
-    value_bytes = 3 * layout.itemsize + 2
-    chunk = math.prod(layout.observations.box) * math.prod(layout.variables.box)
-    least = max(LEAST_TASK_BYTES, chunk * value_bytes, n * OBSERVATION_BYTES)
+    value_bytes = 3 * layout.read_itemsize + 2
+    chunk = layout.observations.largest * layout.variables.largest
+    least = max(LEAST_TASK_BYTES, chunk * value_bytes, max(n, rows) * OBSERVATION_BYTES)
     lasting = 0 if resources.cluster else p * VARIABLE_BYTES
     room = resources.memory - lasting
     # A worker's threads are not ours to idle.
@@ -80,19 +94,20 @@ def make_plan(layout: Layout, resources: Resources, with_codes: bool) -> Plan:
             f"{size_text(resources.memory)} of memory is too little for {n:,} observations of {p:,} variables. "
             f"Give --memory {needed}MB or more{each}{advice}."
         )
-    staged = int(n * p * (layout.itemsize + CODE_BYTES * with_codes))
+    staged = int(p * (rows * layout.itemsize + n * (layout.prepared_itemsize + CODE_BYTES * with_codes)))
     in_memory = not resources.cluster and staged + threads * max(least, min(ROOMY_TASK_BYTES, staged)) <= room
     task_bytes = max(least, min((room - staged * in_memory) // threads, MOST_TASK_BYTES))
 
-    wanted = CACHED_BOX_BYTES // layout.itemsize
+    wanted = CACHED_BOX_BYTES // layout.read_itemsize
     if not in_memory:  # every further box of rows is one more file to open for each panel
-        wanted = max(wanted, len(layout.observations) * chunk)
+        wanted = max(wanted, layout.observations.count * chunk)
     factor = min(wanted, task_bytes // value_bytes) // chunk
-    observations = _grown(layout.observations, factor)
-    variables = _grown(layout.variables, factor // len(layout.observations))
     return Plan(
-        observations=observations,
-        variables=variables,
+        observations=layout.observations.grouped(factor),
+        variables=layout.variables.grouped(factor // layout.observations.count),
+        n=n,
+        p=p,
+        chunks=math.prod(int(np.count_nonzero(np.diff(e))) for e in layout.observations.edges + layout.variables.edges),
         threads=threads * resources.workers,
         task_bytes=task_bytes,
         staged_bytes=staged,

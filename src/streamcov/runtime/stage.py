@@ -1,43 +1,63 @@
 """Reads each chunk of the input once, into variable-major panels."""
 
 import itertools
+import math
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from streamcov.runtime.execute import BATCH_PER_THREAD, Executor, Task
-from streamcov.runtime.grid import Grid
-from streamcov.runtime.panels import Panels, Workspace
-from streamcov.runtime.plan import Layout, Plan
-from streamcov.sources.source import Source, read_part
+from streamcov.runtime.panels import Panels, Workspace, WritablePanels
+from streamcov.runtime.plan import Chunks, Layout, Plan
+from streamcov.sources.mosaic import Part
+from streamcov.sources.source import Source
 
 
-def layout_of(source: Source) -> Layout:
-    def chunks(dims: tuple[str, ...]) -> Grid:
-        return Grid(source.shape(dims), tuple(source.chunks[axis] for axis in source.axes(dims)))
+def _chunks(source: Source, dims: tuple[str, ...]) -> Chunks:
+    stored = [source.values.chunk_edges(dim) for dim in dims]
+    selected = [
+        source.selection[d].searchsorted(e) if d in source.selection else e for d, e in zip(dims, stored, strict=True)
+    ]
+    return Chunks(tuple(selected), math.prod(int(np.diff(edges).max()) for edges in stored))
 
+
+def layout_of(source: Source, n: int, prepared_itemsize: int) -> Layout:
     return Layout(
-        observations=chunks(source.observation_dims),
-        variables=chunks(source.variable_dims),
+        observations=_chunks(source, source.observation_dims),
+        variables=_chunks(source, source.variable_dims),
         itemsize=source.dtype.itemsize,
+        read_itemsize=max(source.dtype.itemsize, source.values.overhead),
+        n=n,
+        prepared_itemsize=prepared_itemsize,
     )
 
 
-def _stage_box(panels: Panels, variable_box: int, row_box: int, axes: tuple[int, ...], title: str, part: Any) -> None:
-    values = read_part(part, title).transpose(axes).astype(panels.dtype, copy=False)
-    values = values.reshape(panels.variables.box_size(variable_box), -1)
-    panels.write(variable_box, row_box, values if values.flags.forc else values.copy("K"))
+@dataclass(frozen=True, slots=True)
+class _Stager:
+    panels: WritablePanels
+    axes: tuple[int, ...]  # the variables' first
+    na_values: list[float]
+    title: str
+
+    def __call__(self, variable_box: int, row_box: int, part: Part, *computed: Any) -> None:
+        part = replace(part, pieces=computed) if computed else part
+        values = part.read(self.panels.dtype, self.na_values, self.title).transpose(self.axes)
+        values = values.reshape(self.panels.variables.box_size(variable_box), -1)
+        self.panels.write(variable_box, row_box, values if values.flags.forc else values.copy("K"))
 
 
-def stage(source: Source, plan: Plan, workspace: Workspace, executor: Executor) -> Panels:
+def stage(source: Source, na_values: list[float], plan: Plan, workspace: Workspace, executor: Executor) -> Panels:
     panels = workspace.panels(plan.variables, plan.observations, source.dtype)
-    axes = source.axes(source.variable_dims + source.observation_dims)
+    axes = tuple(map(source.values.dims.index, source.variable_dims + source.observation_dims))
+    stager, is_dask = _Stager(panels, axes, na_values, source.title), source.values.is_dask
     tasks: list[Task[None]] = []
     for variable_box, row_box in itertools.product(range(len(plan.variables)), range(len(plan.observations))):
         part = source.part(plan.observations.slices(row_box), plan.variables.slices(variable_box))
-        call = partial(_stage_box, panels, variable_box, row_box, axes, source.title)
-        needs = (part,) if source.array.chunks else ()
-        tasks.append(Task(call if needs else partial(call, part), part.size, needs))
+        call = partial(stager, variable_box, row_box, replace(part, pieces=()) if is_dask else part)
+        tasks.append(Task(call, math.prod(part.shape), part.pieces if is_dask else ()))
     # An array in this process travels to a cluster inside its tasks, so send few at a time.
-    travels = executor.resources.cluster and source.path is None and not source.array.chunks
+    travels = executor.resources.cluster and source.path is None and not is_dask
     executor.run("Reading", tasks, per_thread=2 if travels else BATCH_PER_THREAD)
     return panels

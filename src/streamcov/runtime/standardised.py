@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamcov.kernels.moments import add_pair_products, standardise
+from streamcov.kernels.moments import standardise
 from streamcov.runtime.grid import Index, compact, even_spans, length
 from streamcov.runtime.panels import MemoryPanels, Panels
 
@@ -32,14 +32,16 @@ class Standardised:
     def row_blocks(self) -> list[slice]:
         return even_spans(self.n, ROW_BLOCK)
 
-    def read(self, variables: Index, rows: slice | None = None, dtype: DTypeLike = np.float64) -> NDArray[Any]:
-        """An array (variables, rows)."""
-        rows = rows or slice(0, self.n)
+    def read(
+        self, variables: Index, rows: slice | None = None, dtype: DTypeLike = np.float64, fill: float = 0.0
+    ) -> NDArray[Any]:
+        """An array (variables, rows), with `fill` in the gaps."""
+        rows, scaling = rows or slice(0, self.n), self.scaling.read(variables)
         out = np.empty((length(variables), length(rows)), dtype)
         if isinstance(self.values, MemoryPanels) and isinstance(variables, slice):  # no copy is needed
-            standardise(self.values.read(variables), rows.start, self.scaling.read(variables), out)
+            standardise(self.values.read(variables), rows.start, scaling, fill, out)
         else:
-            standardise(self.values.read(variables, rows), 0, self.scaling.read(variables), out)
+            standardise(self.values.read(variables, rows), 0, scaling, fill, out)
         return out
 
     def products(self, left: Index, right: Index, dtype: DTypeLike = np.float64) -> NDArray[Any]:
@@ -53,11 +55,11 @@ class Standardised:
         assert total is not None
         return total
 
-    def pair_products(self, left: NDArray[np.integer], right: NDArray[np.integer]) -> NDArray[np.float64]:
-        """The product of each variable in `left` with its partner in `right`."""
-        positions, places = np.unique(np.concatenate([left, right]), return_inverse=True)
-        variables, out = compact(positions), np.zeros(len(left))
+    def pair_sums(self, add: Any, width: int, pairs: NDArray[np.integer], whole: bool = False) -> NDArray[np.float64]:
+        """The `width` sums that the kernel `add` makes for each of the (2, m) pairs, over row blocks or `whole`."""
+        positions, places = np.unique(pairs, return_inverse=True)
+        variables, out = compact(positions), np.zeros((pairs.shape[1], width))
         scaling = self.scaling.read(variables)
-        for rows in even_spans(self.n, max(ROW_BLOCK, 2**20 // len(positions))):
-            add_pair_products(self.values.read(variables, rows), scaling, places[: len(left)], places[len(left) :], out)
+        for rows in even_spans(self.n, self.n if whole else max(ROW_BLOCK, 2**21 // len(positions))):
+            add(self.values.read(variables, rows), scaling, np.ascontiguousarray(places.reshape(2, -1)), out)
         return out

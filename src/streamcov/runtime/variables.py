@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
-from streamcov.kernels.moments import central_moments
+from streamcov.kernels.moments import Floats, Values, central_moments
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import length, spans
 from streamcov.runtime.panels import Panels, Workspace
@@ -16,44 +16,80 @@ from streamcov.runtime.standardised import Standardised
 from streamcov.sources.source import Source
 
 STATUSES = ("used", "empty", "constant")
-USED, EMPTY, CONSTANT, GAPS, INFINITE = range(5)
+USED, EMPTY, CONSTANT, INFINITE = range(4)
 
-# All but `status` and `exponent` describe the values divided by 2**exponent.
+# The moments are those of the present values divided by 2**exponent. `peak` is the largest size in
+# standard deviations.
 RECORD = np.dtype(
-    [("status", "i1"), ("exponent", "i2"), ("peak", "f4")]
+    [("status", "i1"), ("exponent", "i2"), ("count", "i4"), ("peak", "f4")]
     + [(name, "f8") for name in ("centre", "drift", "deviation", "skewness", "kurtosis")]
 )
+Records = NDArray[np.void]
 
 
-def _describe(values: Panels, variables: slice) -> NDArray[np.void]:
-    x = values.read(variables)
-    low, high = x.min(axis=1).astype(float), x.max(axis=1).astype(float)
-    records = np.zeros(len(x), RECORD)
-    status = records["status"]
-    status[low == high] = CONSTANT  # not by the variance, which rounding makes positive
-    odd = np.flatnonzero(~(np.isfinite(low) & np.isfinite(high)))
-    status[odd] = np.select([np.isinf(x[odd]).any(axis=1), np.isnan(x[odd]).all(axis=1)], [INFINITE, EMPTY], GAPS)
+def _range(x: Values) -> tuple[Floats, Floats]:
+    """The least and greatest present value of each variable."""
+    if x.dtype == np.int8:  # as an unsigned byte, a missing call is above every dosage
+        return x.view(np.uint8).min(axis=1).astype(float), x.max(axis=1).astype(float)
+    return np.fmin.reduce(x, axis=1).astype(float), np.fmax.reduce(x, axis=1).astype(float)
+
+
+def records_of(x: Values) -> Records:
+    """A RECORD for each row of `x`."""
+    records, (low, high) = np.zeros(len(x), RECORD), _range(x)
     records["exponent"] = np.frexp(np.maximum(-low, high))[1].clip(-1020, 1020)
     units = np.ldexp(1.0, -records["exponent"])
-    centre, drift, second, third, fourth = central_moments(x, units).T
+    records["count"], centre, drift, second, third, fourth = central_moments(x, units).T
+    # Constant by its range, not by its variance, which rounding makes positive.
+    faults = [records["count"] == 0, np.isinf(low) | np.isinf(high), low == high]
+    records["status"] = np.select(faults, [EMPTY, INFINITE, CONSTANT], USED)
+    used = records["status"] == USED
     with np.errstate(all="ignore"):
         deviation = np.sqrt(second)
         peak = np.maximum(high * units - centre - drift, centre - low * units + drift) / deviation
         described = {"drift": drift, "deviation": deviation, "peak": peak}
         described |= {"skewness": third / deviation**3, "kurtosis": fourth / second**2}
-        records["centre"] = np.where(status == USED, centre, low * units)
+        records["centre"] = np.select([used, faults[0]], [centre, 0], low * units)
     for name, column in described.items():
-        records[name] = np.where(status == USED, column, 0)
+        records[name] = np.where(used, column, 0)
     return records
 
 
-@dataclass(frozen=True, slots=True)
+def _describe(values: Panels, variables: slice) -> Records:
+    return records_of(values.read(variables))
+
+
+def describe(values: Panels, plan: Plan, executor: Executor) -> Records:
+    """Each variable is summed whole, so its moments do not depend on the input's chunks."""
+    panels = spans(0, values.variables.size, plan.whole_variables(values.rows.size))
+    tasks = [Task(partial(_describe, values, panel), length(panel)) for panel in panels]
+    return np.concatenate(executor.run("Moments", tasks))
+
+
+def refuse_unusable(records: Records, source: Source, when: str = "") -> None:
+    status = records["status"]
+    if len(found := np.flatnonzero(status == INFINITE)):
+        others = f", as do {len(found) - 1:,} more" if len(found) > 1 else ""
+        raise InputError(
+            f"In {source.title}, {source.name_of(int(found[0]))} has infinite values{others}. "
+            "Replace them, or leave the variable out with --select."
+        )
+    if not (status == USED).any():
+        raise InputError(
+            f"There is no usable variable in {source.title}{when}: {(status == CONSTANT).sum():,} are constant and "
+            f"{(status == EMPTY).sum():,} are wholly missing. Check the options that choose and prepare the data."
+        )
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Variables:
-    """The staged values, with a RECORD for each variable. `peak` is its largest size in standard deviations."""
+    """The prepared values, with a RECORD for each variable. A *filled* variable has its mean in its gaps."""
 
     values: Panels
-    records: NDArray[np.void]
+    records: Records
     workspace: Workspace
+    pairwise: bool  # whether any pair is to be computed on its own overlap; otherwise the filled data stand
+    standardize: bool
 
     @property
     def n(self) -> int:
@@ -72,59 +108,39 @@ class Variables:
         return np.flatnonzero(self.status == USED)
 
     @property
-    def mean(self) -> NDArray[np.float64]:
-        return np.ldexp(self.records["centre"] + self.records["drift"], self.records["exponent"])
+    def count(self) -> NDArray[np.int32]:
+        """The rows that each variable's statistics rest on."""
+        return self.records["count"] if self.pairwise else np.full(self.p, self.n, np.int32)
 
     @property
-    def common_exponent(self) -> int:
-        """The power of two that brings the largest standard deviation near 1."""
-        used = self.records[self.status == USED]
-        return int((used["exponent"] + np.frexp(used["deviation"])[1]).max())
+    def share(self) -> Floats:
+        """Of its observations that each variable has; never 0."""
+        return self.records["count"].clip(1) / self.n
 
-    def variance(self, exponent: int = 0) -> NDArray[np.float64]:
-        """Of the values divided by 2**exponent, with the divisor n; 0 if skipped."""
-        with np.errstate(over="ignore"):
-            return np.ldexp(self.records["deviation"], self.records["exponent"] - exponent) ** 2
+    @property
+    def mean(self) -> Floats:
+        mean = np.ldexp(self.records["centre"] + self.records["drift"], self.records["exponent"])
+        return np.where(self.status == EMPTY, np.nan, 0 if self.standardize else mean)
 
-    def _scaled(self, gain: NDArray[np.float64]) -> Standardised:
-        units, gain = np.ldexp(1.0, -self.records["exponent"]), np.where(self.status == USED, gain, 0)
-        scaling = self.workspace.table(units, self.records["centre"], self.records["drift"], gain / np.sqrt(self.n))
-        return Standardised(self.values, scaling)
+    def deviation(self, standardize: bool = False) -> Floats:
+        """The standard deviation, with the divisor `count`; 0 if skipped."""
+        if standardize or self.standardize:
+            return 1.0 * (self.status == USED)
+        present = np.ldexp(self.records["deviation"], self.records["exponent"])
+        return present if self.pairwise else present * np.sqrt(self.share)
 
-    def for_correlations(self) -> Standardised:
-        """Unit vectors."""
-        with np.errstate(divide="ignore"):
-            return self._scaled(1 / self.records["deviation"])
+    def skewness_and_kurtosis(self, filled: bool) -> tuple[Floats, Floats]:
+        share = self.share if filled else 1
+        return self.records["skewness"] / np.sqrt(share), self.records["kurtosis"] / share
 
-    def for_covariances(self, exponent: int = 0) -> Standardised:
-        """Vectors whose products are the covariances of the values divided by 2**exponent."""
-        with np.errstate(over="ignore"):
-            return self._scaled(np.ldexp(1.0, self.records["exponent"] - exponent))
+    @property
+    def peak(self) -> Floats:
+        """The largest size in each unit vector."""
+        return self.records["peak"] / np.sqrt(self.n * self.share)
 
-
-def _refuse_unusable(status: NDArray[np.int8], source: Source) -> None:
-    for fault, what, remedy in (
-        (INFINITE, "infinite values", "Replace them, or remove the variable."),
-        (
-            GAPS,
-            "missing values (NaN) among its observations",
-            "Gaps are not supported: fill them, or remove the variable.",
-        ),
-    ):
-        if len(found := np.flatnonzero(status == fault)):
-            others = f", as do {len(found) - 1:,} more" if len(found) > 1 else ""
-            raise InputError(f"In {source.title}, {source.name_of(int(found[0]))} has {what}{others}. {remedy}")
-    if not (status == USED).any():
-        raise InputError(
-            f"There is no usable variable in {source.title}: {(status == CONSTANT).sum():,} are constant and "
-            f"{(status == EMPTY).sum():,} are wholly missing. Check --var and --dim."
-        )
-
-
-def describe(values: Panels, source: Source, plan: Plan, workspace: Workspace, executor: Executor) -> Variables:
-    """Each variable is summed whole, so its moments do not depend on the input's chunks."""
-    panels = spans(0, plan.p, plan.whole_variables)
-    tasks = [Task(partial(_describe, values, panel), length(panel)) for panel in panels]
-    records = np.concatenate(executor.run("Moments", tasks))
-    _refuse_unusable(records["status"], source)
-    return Variables(values, records, workspace)
+    def with_lengths(self, lengths: Floats | float) -> Standardised:
+        """The filled, centred variables as vectors of these lengths. Their products are correlations for 1."""
+        used, records = self.status == USED, self.records
+        gain = np.where(used, lengths, 0) / np.where(used, records["deviation"] * np.sqrt(self.n * self.share), 1)
+        units = np.ldexp(1.0, -records["exponent"])
+        return Standardised(self.values, self.workspace.table(units, records["centre"], records["drift"], gain))

@@ -5,6 +5,7 @@ import posixpath
 import xarray as xr
 
 from streamcov.errors import InputError
+from streamcov.sources.source import holds_times
 
 TIMES = {"time", "times", "t", "valid_time", "date", "datetime", "timestamp"}
 MEMBERS = {"member", "members", "member_id", "realization", "realisation", "number", "ensemble", "ens"}
@@ -19,8 +20,7 @@ def _is_time(array: xr.DataArray, dim: str) -> bool:
         return False
     coordinate = array.coords[dim]
     return (
-        coordinate.dtype.kind == "M"
-        or isinstance(array.indexes.get(dim), xr.CFTimeIndex)
+        holds_times(coordinate)
         or coordinate.attrs.get("axis") == "T"
         or " since " in str(coordinate.attrs.get("units"))
     )

@@ -1,25 +1,31 @@
-"""Any array that can be opened and sliced, as a lazy xarray variable."""
+"""Anything that can read a box, as a lazy xarray variable."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
+from numpy.typing import DTypeLike, NDArray
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+Box = tuple[slice, ...]
+Reader = Callable[[Box], NDArray[Any]]
 
-class _Reopened(BackendArray):
-    """Opens the array for each read, so a worker that cannot reach it raises instead of reading fill values."""
 
-    def __init__(self, reopen: Callable[[], Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-        self.reopen, self.shape, self.dtype = reopen, shape, dtype
+class _Boxes(BackendArray):
+    def __init__(self, read: Reader, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+        self.read, self.shape, self.dtype = read, shape, dtype
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
         return indexing.explicit_indexing_adapter(key, self.shape, indexing.IndexingSupport.BASIC, self._read)
 
-    def _read(self, box: tuple[Any, ...]) -> Any:
-        return np.asarray(self.reopen()[box])
+    def _read(self, key: tuple[Any, ...]) -> Any:
+        steps = [range(size)[index] for index, size in zip(key, self.shape, strict=True)]
+        box = tuple(slice(s.start, s.stop) if isinstance(s, range) else slice(s, s + 1) for s in steps)
+        return np.asarray(self.read(box))[
+            tuple(slice(None, None, s.step) if isinstance(s, range) else 0 for s in steps)
+        ]
 
 
 def numbered_dims(ndim: int) -> tuple[str, ...]:
@@ -27,11 +33,19 @@ def numbered_dims(ndim: int) -> tuple[str, ...]:
 
 
 def lazy_variable(
-    reopen: Callable[[], Any], like: Any, dims: Sequence[str], attrs: dict[str, Any], chunks: Sequence[int]
+    read: Reader,
+    sizes: Sequence[tuple[str, int]],
+    dtype: DTypeLike,
+    chunks: Sequence[int] | None = None,
+    attrs: dict[str, Any] | None = None,
 ) -> xr.Variable:
-    """`reopen` is picklable and gives an array with the shape and type of `like`."""
-    data = indexing.LazilyIndexedArray(_Reopened(reopen, like.shape, like.dtype))
-    return xr.Variable(dims, data, attrs, {"preferred_chunks": dict(zip(dims, chunks, strict=True))})
+    """`read` is picklable and opens its file each time, so a worker that cannot reach the file raises.
+
+    Without `chunks`, the values lie in one stretch in C order.
+    """
+    dims, shape = tuple(dim for dim, _ in sizes), tuple(int(size) for _, size in sizes)
+    encoding = {"preferred_chunks": dict(zip(dims, chunks or contiguous_chunks(shape), strict=True))}
+    return xr.Variable(dims, indexing.LazilyIndexedArray(_Boxes(read, shape, np.dtype(dtype))), attrs, encoding)
 
 
 def contiguous_chunks(shape: Sequence[int], fortran: bool = False) -> tuple[int, ...]:

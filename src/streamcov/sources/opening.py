@@ -1,125 +1,127 @@
-"""From a path or an object to a Source."""
+"""From paths or an object to a Source."""
 
+import glob
 import os
-import warnings
-import zipfile
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import xarray as xr
+import pandas as pd
 import zarr
 
 from streamcov.errors import InputError
-from streamcov.options import Options
-from streamcov.sources.choose import choose_array, choose_observations, may_be_ordered
-from streamcov.sources.lazy import contiguous_chunks
-from streamcov.sources.source import Contents, Source
-from streamcov.sources.zarr_store import open_zarr_folder, open_zarr_node, open_zarr_zip
+from streamcov.sources import anndata, zarr_store
+from streamcov.sources.arrays import array_source, contents_of
+from streamcov.sources.bed import open_bed
+from streamcov.sources.genotypes import companion
+from streamcov.sources.joining import join_sources, natural_order
+from streamcov.sources.limits import check_size
+from streamcov.sources.npy import npy_contents
+from streamcov.sources.pgen import open_pgen
+from streamcov.sources.source import Request, Source, opening
+from streamcov.sources.subset import subset
+from streamcov.sources.tables.opening import frame_source, table_source
+from streamcov.sources.vcf import CALLS, open_vcf, vcf_zarr_source
 
-FEWEST_OBSERVATIONS = 4  # SURE's constants need n > 3
-MOST_OBSERVATIONS = 100_000_000
-MOST_VARIABLES = 20_000_000
+MAIN_FILES = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen"}
+INDEXES = {".tbi", ".csi", ".log", ".nosex", ".crc"}  # that a pattern for their data files also matches
 
 
-def _format_of(path: Path) -> Callable[[Path], Contents]:
-    if path.is_dir():
-        return open_zarr_folder
-    with path.open("rb") as file:
-        magic = file.read(8)
-    if magic.startswith(b"PK"):
-        return open_zarr_zip
+def _expand(pattern: Any) -> list[Path]:
+    path = Path(pattern).expanduser().absolute()
+    if path.is_dir() and not any((path / name).exists() for name in zarr_store.METADATA):
+        return sorted(path.glob("[!._]*.parquet")) or [path]  # a Parquet data set is a folder of parts
+    if path.exists():
+        return [path]
+    prefixed = [Path(f"{path}{suffix}") for suffix in (".bed", ".pgen")]  # as PLINK names a file set
+    found = [file for file in prefixed if file.exists()][:1] or [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
+    if not found:
+        raise InputError(
+            f"{path} {'matches no file' if glob.has_magic(str(path)) else 'does not exist'}. Check the path."
+        )
+    return found
+
+
+def _files(patterns: list[Any]) -> list[Path]:
+    paths = [path for pattern in patterns for path in _expand(pattern)]
+    paths = [path for path in paths if path.suffix.lower() not in INDEXES] or paths
+    mains = {companion(p, MAIN_FILES[p.suffix.lower()]) if p.suffix.lower() in MAIN_FILES else p for p in paths}
+    return sorted(mains, key=natural_order)
+
+
+def _zarr_source(node: zarr_store.Node, request: Request, title: str, one_of_many: bool = False) -> Source:
+    if isinstance(node, zarr.Group) and CALLS in node and set(request.options.var) <= {CALLS}:
+        return vcf_zarr_source(node, request, title)
+    if node.attrs.get("encoding-type") == "anndata":
+        return anndata.anndata_source(
+            anndata.zarr_opener(zarr_store.absolute(node.store), node.path), request.options, title
+        )
+    return array_source(zarr_store.zarr_contents(node), request.options, title, one_of_many)
+
+
+def _open_file(path: Path, request: Request, one_of_many: bool) -> Source | None:
+    """None for a table, since tables are read together."""
+    suffixes, options, title = [suffix.lower() for suffix in path.suffixes[-2:]], request.options, str(path)
+    magic = b""
+    if not path.is_dir():
+        with path.open("rb") as file:
+            magic = file.read(16)
+    if path.is_dir() or magic.startswith(b"PK\x03\x04"):
+        return _zarr_source(zarr_store.open_node(path), request, title, one_of_many)
+    if suffixes[-1:] == [".bed"]:
+        return open_bed(path, request)
+    if suffixes[-1:] == [".pgen"]:
+        return open_pgen(path, request)
+    if {".vcf", ".bcf"} & set(suffixes) or magic == b"##fileformat=VCF":
+        return open_vcf(path, request)
+    if suffixes[-1:] == [".h5ad"]:
+        return anndata.anndata_source(anndata.h5ad_opener(path), options, title)
     if magic.startswith(b"\x93NUMPY"):
-        from streamcov.sources.npy import open_npy
+        return array_source(npy_contents(path), options, title)
+    if magic.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")):
+        from streamcov.sources.netcdf import netcdf_contents  # it loads an HDF5 library
 
-        return open_npy
-    if magic.startswith((b"CDF", b"\x89HDF")):
-        from streamcov.sources.netcdf import open_netcdf
-
-        return open_netcdf
-    raise InputError(f"{path} is not in a format that streamcov reads: Zarr (a folder or a zip), NetCDF or .npy.")
+        return array_source(netcdf_contents(path), options, title, one_of_many)
+    return None
 
 
-def _open_path(path: Path) -> Contents:
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Check the path.")
-    try:
-        return _format_of(path)(path)
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot open {path}: {error}. Check that it is whole and readable.") from error
+def _open_files(paths: list[Path], request: Request) -> Source:
+    sources = []
+    for path in paths:
+        with opening(path):
+            source = _open_file(path, request, len(paths) > 1)
+        sources.append(source and replace(source, path=str(path)))
+    if not any(sources):
+        with opening(paths[0] if len(paths) == 1 else f"a file beside {paths[0]}"):
+            return table_source(paths, request)
+    if not all(sources):
+        raise InputError(
+            f"{paths[sources.index(None)]} is not in the format of the other files. Give files of one set."
+        )
+    opened = [source for source in sources if source]
+    return join_sources(opened) if len(opened) > 1 else opened[0]
 
 
-def _open_object(data: Any) -> Contents:
+def open_any(data: Any, request: Request) -> Source:
+    patterns = list(data) if isinstance(data, list | tuple) else [data]
+    if patterns and all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+        paths = _files(patterns)
+        return replace(_open_files(paths, request), path=str(paths[0]) if len(paths) == 1 else list(map(str, paths)))
     if isinstance(data, zarr.Array | zarr.Group):
-        return open_zarr_node(data)
-    if isinstance(data, xr.Dataset):
-        return Contents({"": data})
-    if not hasattr(data, "shape") or not hasattr(data, "__array__"):
-        raise InputError(f"Cannot read a {type(data).__name__}. Give a path, or an xarray, NumPy, Dask or Zarr array.")
-    if any(np.isnan(size) for size in data.shape):
-        raise InputError("The Dask array's shape is unknown. Call its compute_chunk_sizes() first.")
-    array = data if isinstance(data, xr.DataArray) else xr.DataArray(data).rename(None)
-    named = array.name is not None and array.name not in array.coords
-    return Contents({"": array.to_dataset(name=str(array.name) if named else "data")})
+        return _zarr_source(zarr_store.fresh(data), request, "the data")
+    if isinstance(data, pd.DataFrame):
+        return frame_source(data, request)
+    return array_source(contents_of(data), request.options, "the data")
 
 
-def _decode(dataset: xr.Dataset) -> xr.Dataset:
-    """Apply CF's masks and packing, lazily. Times stay as they are, so any calendar will do."""
-    dataset = dataset.copy()
-    for variable in dataset.data_vars.values():
-        for name in {"scale_factor", "add_offset"} & set(variable.attrs):
-            variable.attrs[name] = np.float64(np.squeeze(variable.attrs[name]))  # float32 would round the values
-    with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
-        return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
-
-
-def _chunks(array: xr.DataArray) -> tuple[int, ...]:
-    if array.chunks:
-        return tuple(max(1, *sizes) for sizes in array.chunks)
-    if array.variable._in_memory:  # its encoding may still describe the file that it came from
-        return contiguous_chunks(array.shape, np.isfortran(array.values))
-    preferred = array.encoding.get("preferred_chunks")
-    if not preferred:
-        return contiguous_chunks(array.shape)
-    return tuple(max(1, min(preferred.get(dim, size), size)) for dim, size in array.sizes.items())
-
-
-def _check_size(source: Source) -> None:
-    found = f"{source.n:,} observations (along {', '.join(source.observation_dims)}) of {source.p:,} variables"
-    if source.n < FEWEST_OBSERVATIONS or not source.p:
-        raise InputError(
-            f"There are {found} in {source.title}; at least {FEWEST_OBSERVATIONS} observations of one are needed. "
-            "If the observations lie along another dimension, give --dim or --transpose."
-        )
-    if source.n > MOST_OBSERVATIONS or source.p > MOST_VARIABLES:
-        raise InputError(
-            f"There are {found} in {source.title}; the limits are {MOST_OBSERVATIONS:,} and {MOST_VARIABLES:,}. "
-            "Take a subset, or check --dim."
-        )
-
-
-def open_source(data: Any, options: Options) -> Source:
-    """Open `data` and check its metadata. No values are read but coordinates."""
-    path = Path(data).expanduser().absolute() if isinstance(data, str | os.PathLike) else None
-    title = str(path or "the data")
-    contents = _open_path(path) if path else _open_object(data)
-    name, array = choose_array({k: _decode(group) for k, group in contents.groups.items()}, options.var, title)
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"{name!r} in {title} holds {array.dtype} values. Give an array of real numbers.")
-    array = array.rename({dim: str(dim) for dim in array.dims if not isinstance(dim, str)})
-    observation_dims = choose_observations(array, options.dim, options.transpose)
-    source = Source(
-        array=array,
-        chunks=_chunks(array),
-        observation_dims=observation_dims,
-        ordered=may_be_ordered(array, observation_dims),
-        path=str(path) if path else None,
-        var=name,
-        notes=(),
-    )
-    _check_size(source)
-    return replace(source, notes=tuple(contents.remarks(name)))
+def open_source(data: Any, request: Request) -> Source:
+    """Open `data` and take its subset. Only tables and VCF files have their values read, into scratch."""
+    source, options = open_any(data, request), request.options
+    for name in ("long", "header"):
+        if getattr(options, name) and "columns" not in source.details:
+            raise InputError(f"--{name} is for tables, and {source.title} is not one. Leave it out.")
+    if options.maf is not None and not source.genotypes:
+        raise InputError(f"--maf is for genotype files, and {source.title} is not one. Leave it out.")
+    source = subset(source, options)
+    check_size(source.n, source.p, f"in {source.title}")
+    return source

@@ -1,50 +1,106 @@
 """The one view of an input that the rest of the program has."""
 
+import csv
+import errno
+import importlib
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
+from streamcov.options import Options
+from streamcov.sources.lazy import Box
+from streamcov.sources.mosaic import Mosaic, Part
+
+SAMPLE, CONTIG, POSITION = "sample_id", "contig", "position"  # coordinates that mean the same in every format
 
 
 @dataclass(frozen=True, slots=True)
-class Contents:
-    """What a format finds in a path or an object, without reading data."""
+class Request:
+    """What a format needs to know."""
 
-    groups: dict[str, xr.Dataset]  # by path, with "" for the root; values may still be CF-encoded
-    remarks: Callable[[str], list[str]] = lambda name: []  # what users should know of the array with this path
+    options: Options
+    scratch: Callable[[], Path]  # a new folder that workers can reach, for input that cannot be read by boxes
+    labels_suffice: bool = False  # whether a table without a column of numbers will do
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+def extra(module: str, path: Path) -> Any:
+    """A library that only some formats need."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"Reading {path} needs {error.name or module}, which is not installed. Install streamcov with its "
+            "genetics extra: pip install '.[genetics]' in its folder."
+        ) from error
+
+
+@contextmanager
+def opening(path: Path | str) -> Iterator[None]:
+    """Turns whatever a library raises for a damaged file into a message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, TypeError, KeyError, csv.Error, zipfile.BadZipFile) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):  # our scratch, not the input
+            raise
+        raise InputError(f"Cannot open {path}: {error}. Check that it is whole and readable.") from error
+
+
+def holds_times(variable: xr.Variable | xr.DataArray) -> bool:
+    if variable.dtype.kind != "O" or not variable.size:
+        return variable.dtype.kind == "M"
+    return hasattr(variable.values.flat[0], "calendar")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Source:
-    """Observations of variables, each numbered in C order over its own dimensions. NaN means missing."""
+    """Observations of variables, each numbered in C order over its own dimensions.
 
-    array: xr.DataArray  # decoded but not loaded, with its dimensions in the stored order
-    chunks: tuple[int, ...]  # the shape of the cheapest read
+    A gap is NaN, or MISSING_CALL among int8 genotypes.
+    """
+
+    values: Mosaic
+    frame: xr.Dataset  # the coordinates of what is selected
     observation_dims: tuple[str, ...]
-    ordered: bool  # whether the order of the observations may mean something
-    path: str | None
-    var: str | None
-    notes: tuple[str, ...]
+    ordered: bool = True  # whether the order of the observations may mean something
+    genotypes: bool = False
+    resampled: bool = False  # whether the format has already applied --resample
+    selection: dict[str, NDArray[np.intp]] = field(default_factory=dict)  # ascending positions in `values`
+    outside: xr.Variable | None = None  # cells that are selected only to keep a grid rectangular
+    path: str | list[str] | None = None
+    var: tuple[str, ...] = ()
+    details: dict[str, Any] = field(default_factory=dict)  # how the format was read
+    notes: tuple[str, ...] = ()
+    has_dates: bool = False  # whether a table has a column of dates, readable or not
+    time_problem: str = "there are none"  # why there are no times, if there are none
 
     @property
     def title(self) -> str:
+        if isinstance(self.path, list):
+            return f"{self.path[0]} and {len(self.path) - 1:,} more"
         return self.path or "the data"
 
     @property
     def variable_dims(self) -> tuple[str, ...]:
-        return tuple(str(dim) for dim in self.array.dims if dim not in self.observation_dims)
+        return tuple(dim for dim in self.values.dims if dim not in self.observation_dims)
 
-    def axes(self, dims: tuple[str, ...]) -> tuple[int, ...]:
-        return self.array.get_axis_num(dims)
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.values.sizes | {dim: len(positions) for dim, positions in self.selection.items()}
 
     def shape(self, dims: tuple[str, ...]) -> tuple[int, ...]:
-        return tuple(self.array.sizes[dim] for dim in dims)
+        return tuple(self.sizes[dim] for dim in dims)
 
     @property
     def n(self) -> int:
@@ -56,23 +112,67 @@ class Source:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """The smaller float type that holds the values."""
-        return np.dtype("f4" if np.can_cast(self.array.dtype, "f4") else "f8")
+        """As staged: int8 for genotype calls, else the smaller float type that holds the values."""
+        if self.genotypes and self.values.dtype == np.int8:
+            return self.values.dtype
+        return np.dtype("f4" if np.can_cast(self.values.dtype, "f4") else "f8")
 
-    def part(self, observations: tuple[slice, ...], variables: tuple[slice, ...]) -> Any:
-        """A box of the data for `read_part`: a Dask array, or a lazy variable that pickles small."""
+    def _positions(self, dim: str, side: slice) -> NDArray[np.intp]:
+        return self.selection[dim][side] if dim in self.selection else np.arange(side.start, side.stop)
+
+    def take(self, dim: str, kept: NDArray[np.bool_]) -> "Source":
+        """A subset along one dimension."""
+        if kept.all():
+            return self
+        index = {dim: np.flatnonzero(kept)}
+        return replace(
+            self,
+            selection=self.selection | {dim: self._positions(dim, slice(0, len(kept)))[kept]},
+            frame=self.frame.isel(index, missing_dims="ignore"),
+            outside=None if self.outside is None else self.outside.isel(index, missing_dims="ignore"),
+        )
+
+    def part(self, observations: Box, variables: Box) -> Part:
         box = dict(zip(self.observation_dims + self.variable_dims, observations + variables, strict=True))
-        part = self.array.variable.isel(box)
-        return part.data if part.chunks else part
+        return self.values.part([self._positions(dim, box[dim]) for dim in self.values.dims])
+
+    def coordinates(self, dims: tuple[str, ...]) -> dict[str, xr.Variable]:
+        return {str(name): c for name, c in self.frame.variables.items() if c.dims and set(c.dims) <= set(dims)}
 
     def labels(self) -> dict[str, xr.Variable]:
         """The coordinates that describe the variables."""
-        array = self.array.reset_index([dim for dim in self.array.dims if self._is_stacked(str(dim))])
-        dims = set(self.variable_dims)
-        return {str(name): c.variable for name, c in array.coords.items() if c.dims and set(c.dims) <= dims}
+        return self.coordinates(self.variable_dims)
 
-    def _is_stacked(self, dim: str) -> bool:
-        return dim in self.array.indexes and self.array.indexes[dim].nlevels > 1
+    def flat(self, coordinate: xr.Variable, dims: tuple[str, ...]) -> NDArray[Any]:
+        """A value for each observation or each variable."""
+        return coordinate.set_dims({dim: self.sizes[dim] for dim in dims}).values.ravel()
+
+    @property
+    def time(self) -> xr.Variable | None:
+        """The coordinate with the observations' times."""
+        found = {name: c for name, c in self.coordinates(self.observation_dims).items() if holds_times(c)}
+        return next((found[dim] for dim in self.observation_dims if dim in found), next(iter(found.values()), None))
+
+    def times(self, needed_by: str) -> pd.Index:
+        """Each observation's time, on the input's own calendar."""
+        if self.time is None:
+            raise InputError(
+                f"{needed_by} needs the times of the observations in {self.title}, but {self.time_problem}."
+            )
+        times = xr.IndexVariable("time", self.flat(self.time, self.observation_dims)).to_index()
+        if times.hasnans:
+            raise InputError(
+                f"{needed_by} needs times, but observation {times.isna().argmax() + 1} has none. Give it one."
+            )
+        return times
+
+    @property
+    def contig_edges(self) -> tuple[int, ...]:
+        """Where each run of variables on one contig begins, and p."""
+        if CONTIG not in self.labels():
+            return 0, self.p
+        contigs = self.flat(self.labels()[CONTIG], self.variable_dims)
+        return 0, *(np.flatnonzero(contigs[1:] != contigs[:-1]) + 1).tolist(), self.p
 
     def name_of(self, position: int) -> str:
         """A variable as a message names it."""
@@ -85,20 +185,14 @@ class Source:
     def identity(self) -> dict[str, Any]:
         return {
             "path": self.path,
-            "var": self.var,
-            "dtype": str(self.array.dtype),
-            "observation_dims": {dim: self.array.sizes[dim] for dim in self.observation_dims},
-            "variable_dims": {dim: self.array.sizes[dim] for dim in self.variable_dims},
+            "var": list(self.var),
+            "dtype": str(self.values.dtype),
+            "observation_dims": {dim: self.sizes[dim] for dim in self.observation_dims},
+            "variable_dims": {dim: self.sizes[dim] for dim in self.variable_dims},
+            **self.details,
         }
 
 
-def read_part(part: Any, title: str) -> NDArray[Any]:
-    """The values of a `Source.part`."""
-    try:
-        return np.asarray(part)
-    except MemoryError:
-        raise
-    except Exception as error:  # every codec and library has its own
-        raise InputError(
-            f"Cannot read {title}: {error}. Check that it is whole, and that every worker can reach it."
-        ) from error
+def frame_of(coordinates: Mapping[Any, Any]) -> xr.Dataset:
+    """Without indexes, so labels may repeat and long ones cost nothing to hold."""
+    return xr.Dataset(coords=xr.Coordinates(coordinates, indexes={}))

@@ -18,47 +18,62 @@ from zarr.core.sync import sync
 from zarr.storage import LocalStore, ZipStore
 
 from streamcov.errors import InputError
-from streamcov.sources.lazy import lazy_variable, numbered_dims
-from streamcov.sources.source import Contents
+from streamcov.sources.arrays import Contents
+from streamcov.sources.lazy import Box, Reader, lazy_variable, numbered_dims
+from streamcov.sources.limits import MOST_CHUNKS
 
 METADATA = ("zarr.json", ".zarray", ".zgroup")
-MOST_CHUNKS = 50_000_000
 
 
-def open_zarr_folder(path: Path) -> Contents:
-    if not any((path / name).exists() for name in METADATA):
-        raise InputError(f"{path} is a folder but not a Zarr store. Give a store, or a file inside the folder.")
-    return open_zarr_node(zarr.open(LocalStore(path, read_only=True), mode="r"))
+Node = zarr.Array[Any] | zarr.Group
 
 
-def open_zarr_zip(path: Path) -> Contents:
+def open_node(path: Path) -> Node:
+    """The root of the store in a folder or a zip file."""
+    if path.is_dir():
+        if not any((path / name).exists() for name in METADATA):
+            raise InputError(f"{path} is a folder but not a Zarr store. Give a store, or files inside the folder.")
+        return fresh(zarr.open(LocalStore(path, read_only=True), mode="r"))
     with zipfile.ZipFile(path) as archive:
         roots = [posixpath.dirname(name) for name in archive.namelist() if posixpath.basename(name) in METADATA]
     if not roots:
-        raise InputError(f"{path} is a zip file without a Zarr store in it. Unpack it, and give one array.")
+        raise InputError(f"{path} is a zip file without a Zarr store in it. Unpack it, or save a workbook as CSV.")
     # Zipping a store's folder puts the store one level down.
-    return open_zarr_node(zarr.open(ZipStore(path, mode="r"), path=min(roots, key=len), mode="r"))
+    return fresh(zarr.open(ZipStore(path, mode="r"), path=min(roots, key=len), mode="r"))
 
 
-def open_zarr_node(node: zarr.Array[Any] | zarr.Group) -> Contents:
-    store = _absolute(node.store)
+def fresh(node: Node) -> Node:
+    """Consolidated metadata go stale when rows are appended."""
+    if isinstance(node, zarr.Array):
+        return node
+    return zarr.open_group(node.store, path=node.path, mode="r", use_consolidated=False)
+
+
+def _read(store: Store, path: str, version: Any, box: Box) -> Any:
+    return zarr.open_array(store, path=path, mode="r", zarr_format=version)[box]
+
+
+def reader(array: zarr.Array[Any]) -> Reader:
+    return partial(_read, absolute(array.store), array.path, array.metadata.zarr_format)
+
+
+def zarr_contents(node: Node) -> Contents:
     if isinstance(node, zarr.Array):
         arrays = {node.basename or "data": node}
-    else:  # consolidated metadata go stale when rows are appended
-        group = zarr.open_group(store, path=node.path, mode="r", use_consolidated=False)
-        members = group.members(max_depth=None)
+    else:
+        members = node.members(max_depth=None)
         arrays = dict(sorted((name, array) for name, array in members if isinstance(array, zarr.Array)))
     variables: dict[str, dict[str, xr.Variable]] = defaultdict(dict)
     for name, array in arrays.items():
         folder, base = posixpath.split(name)
-        variable = _variable(store, array)
+        variable = _variable(array)
         # Unnamed arrays share no dimensions, so each stands in a group of its own.
         variables[folder if _dims(array) or not array.ndim else f"{name}/.."][base] = variable
     groups = {folder: xr.Dataset(members) for folder, members in variables.items()}
-    return Contents(groups, lambda name: _absent_chunks(arrays[name]))
+    return Contents(groups, lambda name: absent_chunks(arrays[name]))
 
 
-def _absolute(store: Store) -> Store:
+def absolute(store: Store) -> Store:
     """Under another working directory, a store with a relative path would hold nothing."""
     if isinstance(store, LocalStore):
         return LocalStore(store.root.absolute(), read_only=True)
@@ -72,7 +87,7 @@ def _dims(array: zarr.Array[Any]) -> tuple[str, ...]:
     return tuple(name or f"dim_{axis}" for axis, name in enumerate(names))
 
 
-def _variable(store: Store, array: zarr.Array[Any]) -> xr.Variable:
+def _variable(array: zarr.Array[Any]) -> xr.Variable:
     attrs: dict[str, Any] = {name: value for name, value in array.attrs.items() if name != "_ARRAY_DIMENSIONS"}
     version = array.metadata.zarr_format
     # In v2 the fill value marks missing data, but 0 is Zarr's default and far likelier to be a value.
@@ -80,11 +95,11 @@ def _variable(store: Store, array: zarr.Array[Any]) -> xr.Variable:
         attrs.setdefault("_FillValue", array.fill_value)
     elif array.dtype.kind == "f" and isinstance(attrs.get("_FillValue"), str):  # xarray's spelling in v3
         (attrs["_FillValue"],) = struct.unpack("<d", base64.standard_b64decode(attrs["_FillValue"]))
-    reopen = partial(zarr.open_array, store, path=array.path, mode="r", zarr_format=version)
-    return lazy_variable(reopen, array, _dims(array) or numbered_dims(array.ndim), attrs, array.chunks)
+    sizes = list(zip(_dims(array) or numbered_dims(array.ndim), array.shape, strict=True))
+    return lazy_variable(reader(array), sizes, array.dtype, array.chunks, attrs)
 
 
-def _absent_chunks(array: zarr.Array[Any]) -> list[str]:
+def absent_chunks(array: zarr.Array[Any]) -> list[str]:
     """Zarr reads an absent chunk as the fill value, and says nothing."""
     if not array.store.supports_listing:
         return []

@@ -1,0 +1,95 @@
+"""Correlations of pairs of variables, each on the rows where both are present."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcov.kernels.gaps import add_hidden
+from streamcov.kernels.moments import Floats, add_overlap_sums, add_pair_products, add_recentred_sums
+from streamcov.runtime.grid import Index, length, positions_of, spans
+from streamcov.runtime.standardised import Standardised
+from streamcov.runtime.variables import Variables
+
+CANCELLED = 1e-3  # with a smaller share of its squares left after centring, a pair is summed again
+
+
+class Overlap(NamedTuple):
+    """For each pair: the rows that it shares, and the centred sums of squares and products on them."""
+
+    rows: Floats
+    xx: Floats
+    yy: Floats
+    xy: Floats
+
+    @classmethod
+    def centred(cls, count: Floats, x: Floats, y: Floats, xx: Floats, yy: Floats, xy: Floats) -> "Overlap":
+        rows = np.maximum(count, 1)
+        return cls(count, xx - x * x / rows, yy - y * y / rows, xy - x * y / rows)
+
+
+@dataclass(frozen=True, slots=True)
+class Correlations:
+    """Gives r, and each pair's number of rows. A pair with no value has r = NaN."""
+
+    data: Standardised  # unit vectors
+    gaps: bool  # whether any variable has one
+    min_overlap: int | None  # None if gaps hold the mean, and so count as rows
+
+    @classmethod
+    def of(cls, variables: Variables, min_overlap: int) -> "Correlations":
+        gaps = bool((variables.share[variables.used] < 1).any())
+        return cls(variables.with_lengths(1.0), gaps, min_overlap if variables.pairwise else None)
+
+    def overlap(self, left: Index, right: Index) -> Overlap:
+        """For the tile (left, right): the whole sums, less what the other side's gaps hide."""
+        shape = length(left), length(right)
+        products, of_left, of_right = np.zeros(shape), np.zeros((3, *shape[::-1])), np.zeros((3, *shape))
+        count = np.full(shape, float(self.data.n))
+        for rows in self.data.row_blocks:
+            x, y = (self.data.read(side, rows, fill=np.nan) for side in (left, right))
+            x_gaps, y_gaps = np.isnan(x), np.isnan(y)
+            add_hidden(x, y_gaps, of_left)
+            add_hidden(y, x_gaps, of_right)
+            count -= np.count_nonzero(x_gaps, axis=1)[:, None] + np.count_nonzero(y_gaps, axis=1)
+            x[x_gaps], y[y_gaps] = 0, 0
+            products += x @ y.T
+        x_sums, x_squares, _ = of_left.transpose(0, 2, 1)
+        return Overlap.centred(count + of_right[2], -x_sums, -of_right[0], 1 - x_squares, 1 - of_right[1], products)
+
+    def tile(self, left: Index, right: Index) -> tuple[Floats, Any]:
+        """Arrays (left, right)."""
+        if self.min_overlap is None:
+            return self.data.products(left, right), self.data.n
+        overlap = self.overlap(left, right)
+        doubtful = np.nonzero((np.minimum(overlap.xx, overlap.yy) < CANCELLED) & (overlap.rows >= self.min_overlap))
+        pairs = np.stack([positions_of(left)[doubtful[0]], positions_of(right)[doubtful[1]]])
+        return self._finish(overlap, doubtful, pairs)
+
+    def pairs(self, pairs: NDArray[np.integer]) -> tuple[Floats, Any]:
+        """For the (2, m) pairs of positions."""
+        if not self.gaps:
+            return self.data.pair_sums(add_pair_products, 1, pairs)[:, 0], self.data.n
+        sums = self.data.pair_sums(add_overlap_sums, 6, pairs).T
+        if self.min_overlap is None:
+            return self._filled(pairs, sums), self.data.n
+        overlap = Overlap.centred(*sums)
+        cancelled = (overlap.xx < CANCELLED * sums[3]) | (overlap.yy < CANCELLED * sums[4])
+        doubtful = np.nonzero(cancelled & (overlap.rows >= self.min_overlap))
+        return self._finish(overlap, doubtful, pairs[:, doubtful[0]])
+
+    def _filled(self, pairs: NDArray[np.integer], sums: Floats) -> Floats:
+        count, x, y, _, _, xy = sums
+        (_, _, x_drift, x_gain), (_, _, y_drift, y_gain) = (self.data.scaling.read(side).T for side in pairs)
+        return (xy - x * y_drift - y * x_drift + count * x_drift * y_drift) * x_gain * y_gain
+
+    def _finish(self, overlap: Overlap, doubtful: tuple[Any, ...], pairs: NDArray[np.integer]) -> tuple[Floats, Any]:
+        for group in spans(0, pairs.shape[1], max(1, 2**20 // self.data.n)):
+            again = Overlap.centred(*self.data.pair_sums(add_recentred_sums, 6, pairs[:, group], whole=True).T)
+            for sums, better in zip(overlap, again, strict=True):
+                sums[tuple(index[group] for index in doubtful)] = better
+        valued = (overlap.rows >= (self.min_overlap or 0)) & (overlap.xx > 0) & (overlap.yy > 0)
+        with np.errstate(all="ignore"):
+            r = np.where(valued, overlap.xy / (np.sqrt(overlap.xx) * np.sqrt(overlap.yy)), np.nan)
+        return r, overlap.rows.astype(np.int32)

@@ -1,0 +1,124 @@
+"""What preparation will do, worked out from the observations' labels before any value is read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from streamcov.errors import InputError
+from streamcov.prepare.covariates import read_covariates
+from streamcov.sources.binning import bin_starts
+from streamcov.sources.limits import FEWEST_OBSERVATIONS, check_size
+from streamcov.sources.source import Request, Source
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, slots=True)
+class Regression:
+    """One least-squares model for all that is regressed out, so the order of the options does not matter.
+
+    The cycle with the most steps is `groups`. The other regressors are `basis`, as `regress_out` takes it.
+    """
+
+    groups: NDArray[np.intp]
+    basis: Floats
+
+    @classmethod
+    def of(cls, cycles: list[NDArray[np.intp]], columns: list[Floats], n: int) -> "Regression":
+        groups, *others = sorted(cycles, key=np.max, reverse=True) or [np.zeros(n, np.intp)]
+        design = np.column_stack([np.zeros((n, 0)), *columns, *(np.eye(c.max() + 1)[c] for c in others)])
+        design -= design[:1]
+        design /= np.maximum(abs(design).max(axis=0), 1e-300)
+        design /= np.maximum(np.linalg.norm(design, axis=0), 1e-300)
+        design -= pd.DataFrame(design).groupby(groups).transform("mean").to_numpy().reshape(design.shape)
+        vectors, sizes, _ = np.linalg.svd(design, full_matrices=False)
+        return cls(groups, vectors.T[sizes > 1e-9].copy())
+
+    @property
+    def regressors(self) -> int:
+        """Beyond the mean, which every covariance removes."""
+        return int(self.groups.max()) + len(self.basis)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Recipe:
+    n: int  # observations once prepared
+    bins: NDArray[np.intp] | None = None  # of each input observation, under --resample
+    regression: Regression | None = None
+    ranks: bool = False
+    min_overlap: int
+    record: dict[str, Any]
+
+    @property
+    def regressors(self) -> int:
+        return self.regression.regressors if self.regression else 0
+
+    @property
+    def dtype(self) -> np.dtype[Any] | None:
+        """Of the prepared values; None if they are the staged ones."""
+        if self.ranks:
+            return np.dtype("f4" if self.n < 2**23 else "f8")
+        return np.dtype("f8") if self.regression or self.bins is not None else None
+
+
+def _cycle(times: pd.Index, name: str) -> NDArray[np.intp]:
+    try:
+        steps = getattr(xr.DataArray(times).dt, "dayofweek" if name == "weekday" else name).values
+    except (ValueError, AttributeError) as error:
+        raise InputError(f"--anomalies {name} has no meaning on this calendar: {error}. Leave it out.") from error
+    return np.unique(steps, return_inverse=True)[1]
+
+
+def _elapsed(source: Source, times: pd.Index | None) -> Floats:
+    """The time of each observation in any unit; without times, its number."""
+    if times is not None:
+        return np.asarray((times - times[0]).total_seconds(), float)
+    dim, named = source.observation_dims[-1], source.coordinates(source.observation_dims)
+    steps = next((named[name] for name in (dim, "time") if name in named and named[name].dtype.kind in "iuf"), None)
+    if steps is None:
+        steps = xr.Variable(dim, source.selection.get(dim, np.arange(source.sizes[dim])))
+    return source.flat(steps, source.observation_dims).astype(float)
+
+
+def make_recipe(source: Source, request: Request) -> Recipe:
+    options, n, bins, times = request.options, source.n, None, None
+    if options.resample and not source.resampled:
+        if len(source.observation_dims) > 1:
+            raise InputError("--resample would average over the pooled dimensions too. Give one --dim.")
+        readings = source.times("--resample")
+        times = bin_starts(readings, options.resample)
+        n, bins = len(times), np.asarray(times.searchsorted(readings, "right")) - 1
+        check_size(n, source.p, f"after --resample {options.resample}")
+    columns, names = list[Floats](), list[str]()
+    if options.covariates is not None:
+        covariates, names = read_covariates(source, times, request)
+        columns.append(covariates)
+    has_dates = source.time is not None or source.has_dates
+    if times is None and (options.anomalies or (options.detrend and has_dates)):
+        times = source.times("--anomalies" if options.anomalies else "--detrend")
+    if options.detrend:
+        columns.append(_elapsed(source, times))
+    cycles = [_cycle(times, name) for name in options.anomalies]
+    regression = Regression.of(cycles, columns, n) if cycles or columns else None
+    regressors = regression.regressors if regression else 0
+    if n - regressors < FEWEST_OBSERVATIONS:
+        raise InputError(
+            f"Regressing out {regressors + 1:,} means and slopes leaves too little of {n:,} observations. "
+            "Give a shorter cycle to --anomalies, or fewer covariates."
+        )
+    min_overlap = options.min_overlap or min(10, max(3, n // 2))
+    if min_overlap > n:
+        raise InputError(f"--min-overlap {min_overlap} is more than the {n:,} observations. Lower it.")
+    record = {name: getattr(options, name) for name in ("resample", "detrend", "standardize", "method", "missing")}
+    record |= {
+        "anomalies": list(options.anomalies),
+        "covariates": names,
+        "regressors": regressors,
+        "min_overlap": min_overlap,
+    }
+    ranks = options.method == "spearman"
+    return Recipe(n=n, bins=bins, regression=regression, ranks=ranks, min_overlap=min_overlap, record=record)

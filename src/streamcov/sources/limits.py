@@ -1,0 +1,19 @@
+"""The sizes that streamcov takes."""
+
+from streamcov.errors import InputError
+
+FEWEST_OBSERVATIONS = 4  # SURE's constants need n > 3
+MOST_OBSERVATIONS = 100_000_000
+MOST_VARIABLES = 20_000_000
+MOST_CHUNKS = 10_000_000
+
+
+def check_size(n: int, p: int, where: str, least: int = FEWEST_OBSERVATIONS) -> None:
+    found = f"There are {n:,} observations of {p:,} variables {where}"
+    if n < least or not p:
+        raise InputError(
+            f"{found}; at least {FEWEST_OBSERVATIONS} observations of one are needed. "
+            "If the observations lie along another dimension, give --dim or --transpose."
+        )
+    if n > MOST_OBSERVATIONS or p > MOST_VARIABLES:
+        raise InputError(f"{found}; the limits are {MOST_OBSERVATIONS:,} and {MOST_VARIABLES:,}. Take a subset.")

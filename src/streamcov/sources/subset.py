@@ -1,0 +1,204 @@
+"""--select and --last: subsets by label, which copy nothing."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from streamcov.errors import InputError
+from streamcov.options import Options
+from streamcov.sources.source import CONTIG, POSITION, SAMPLE, Source, holds_times
+
+Mask = NDArray[np.bool_]
+LONGITUDES = {"lon", "longitude", "nav_lon"}
+SYNONYMS = [
+    (SAMPLE, "sample", "samples", "iid", "cell", "cells"),
+    ("id", "variable", "variables", "variant", "variants", "snp", "genes", "gene", "column"),
+    (CONTIG, "chr", "chrom", "chromosome"),
+    ("lat", "latitude"),
+    ("lon", "longitude"),
+]
+UNITS = {"kb": 1e3, "mb": 1e6}
+
+
+def _coordinate(source: Source, key: str) -> xr.Variable:
+    named = {str(name).lower(): c for name, c in source.frame.variables.items() if c.dims}
+    for name in (key, *next((names for names in SYNONYMS if key in names), ())):
+        if name in named:
+            return named[name]
+    if key == "time" and source.times("--select time=") is not None and source.time is not None:
+        return source.time
+    dims = {dim.lower(): dim for dim in source.sizes}
+    if len(source.variable_dims) == len(source.observation_dims) == 1:
+        dims = (
+            dict.fromkeys(SYNONYMS[0], source.observation_dims[0])
+            | dict.fromkeys(SYNONYMS[1], source.variable_dims[0])
+            | dims
+        )
+    if key in dims:  # a dimension without labels is selected by position
+        dim = dims[key]
+        return named.get(dim.lower(), xr.Variable(dim, np.arange(source.sizes[dim])))
+    raise InputError(
+        f"--select cannot find {key!r} in {source.title}. Use one of: {', '.join({**named, **source.sizes})}."
+    )
+
+
+def _number(text: str) -> float:
+    text = text.strip().lower().replace(",", "").replace("_", "")
+    return float(text[:-2]) * UNITS[text[-2:]] if text[-2:] in UNITS else float(text)
+
+
+def _contig(name: Any) -> str:
+    return str(name).lower().removeprefix("chr")
+
+
+def _region(source: Source, text: str) -> xr.Variable:
+    labels = source.labels()
+    if CONTIG not in labels or POSITION not in labels:
+        raise InputError(f"{source.title} has no contigs, so --select takes NAME=LOW:HIGH or NAME=A,B, not {text!r}.")
+    codes, names = pd.factorize(labels[CONTIG].values)
+    known = [_contig(name) for name in names]
+    contig, _, span = (text, "", "") if _contig(text) in known else text.rpartition(":")
+    if _contig(contig) not in known:
+        raise InputError(
+            f"There is no contig {contig or text!r} in {source.title}. It has: {', '.join(map(str, names[:30]))}."
+        )
+    low, _, high = span.partition("-")
+    positions = labels[POSITION].values
+    inside = (positions >= _number(low or "-inf")) & (positions <= _number(high or "inf"))
+    return xr.Variable(labels[CONTIG].dims, (np.array(known) == _contig(contig))[codes] & inside)
+
+
+def _time_range(times: xr.Variable, text: str) -> Mask:
+    """Both ends count in full: 2020 runs to the end of that year."""
+    ends = re.split(r":(?=\s*\d{4}(?:-|$|\s*$)|\s*$)", text, maxsplit=1)
+    low, high = (end.strip() or None for end in (ends[0], ends[-1]))
+    if not all(re.match(r"\d{4}", end) for end in (low, high) if end):
+        raise ValueError("dates begin with the year")
+    order = np.argsort(times.values.ravel())
+    order = order[pd.notna(times.values.ravel()[order])]
+    kept = np.zeros(times.size, bool)
+    kept[order[xr.IndexVariable("time", times.values.ravel()[order]).to_index().slice_indexer(low, high)]] = True
+    return kept.reshape(times.shape)
+
+
+def _number_range(values: NDArray[Any], text: str, circular: bool) -> Mask:
+    low, _, high = text.partition(":")
+    start, stop = _number(low.strip() or "-inf"), _number(high.strip() or "inf")
+    if circular and abs(stop - start) < 360:  # eastward from the first, whichever way the file numbers them
+        return (values.astype(float) - start + 1e-4) % 360 <= (stop - start) % 360 + 2e-4
+    return (values >= min(start, stop)) & (values <= max(start, stop))
+
+
+def _listed(values: NDArray[Any], key: str, text: str, title: str) -> Mask:
+    if text.startswith("@"):
+        try:
+            lines = Path(text[1:]).expanduser().read_text("utf-8-sig").splitlines()
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"Cannot read the list {text[1:]} as UTF-8 text: {error}.") from error
+        wanted = [line.strip().strip('"') for line in lines if line.strip() and not line.startswith("#")]
+    else:
+        wanted = [word.strip() for word in text.split(",")]
+    if values.dtype.kind in "iuf":
+        asked, labels = (
+            pd.Index([values.dtype.type(w) if values.dtype.kind == "f" else float(w) for w in wanted]),
+            pd.Index(values.ravel()),
+        )
+    else:
+        clean = _contig if key in SYNONYMS[2] else str
+        labels = pd.Index(values.ravel()).map(clean)
+        known = set(labels)
+        # PLINK's lists give a family before each id.
+        asked = pd.Index([w if w in known or not w.split() else w.split()[-1] for w in map(clean, wanted)])
+    if len(unknown := np.flatnonzero(~asked.isin(labels))):
+        more = f", nor {len(unknown) - 1:,} more of those listed" if len(unknown) > 1 else ""
+        raise InputError(f"There is no {key} {wanted[unknown[0]]!r} in {title}{more}. Correct the list.")
+    kept = labels.isin(asked)
+    if key in SYNONYMS[0] + SYNONYMS[1] and len(repeated := labels[kept & labels.duplicated()]):
+        raise InputError(
+            f"The name {repeated[0]!r} is ambiguous: {title} has it more than once. Select by position: index=0:9."
+        )
+    return kept.reshape(values.shape)
+
+
+def _mask(source: Source, key: str, text: str) -> xr.Variable:
+    if key == "index" and len(source.variable_dims) == 1:
+        coordinate = xr.Variable(source.variable_dims, np.arange(source.p))
+    else:
+        coordinate = _coordinate(source, key)
+    if holds_times(coordinate):
+        return xr.Variable(coordinate.dims, _time_range(coordinate, text))
+    if ":" in text and coordinate.dtype.kind in "iuf" and not text.startswith("@"):
+        if " since " in str(coordinate.attrs.get("units")):
+            raise InputError(
+                f"--select cannot read dates in the units {coordinate.attrs['units']!r} of {source.title}."
+            )
+        circular = key in LONGITUDES or "east" in str(coordinate.attrs.get("units"))
+        return xr.Variable(coordinate.dims, _number_range(coordinate.values, text, circular))
+    return xr.Variable(coordinate.dims, _listed(coordinate.values, key, text, source.title))
+
+
+def _masks(source: Source, selections: tuple[str, ...]) -> list[xr.Variable]:
+    """Selections on one name add up, and those on different names must all hold."""
+    wanted: dict[str, list[xr.Variable]] = defaultdict(list)
+    excluded = []
+    for selection in selections:
+        key, equals, text = (part.strip() for part in selection.partition("="))
+        try:
+            if not equals:
+                wanted[""].append(_region(source, key))
+            elif key.endswith("!"):
+                excluded.append(~_mask(source, key[:-1].strip().lower(), text))
+            else:
+                wanted[key.lower()].append(_mask(source, key.lower(), text))
+        except InputError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(
+                f"Cannot read --select {selection!r}: {error}. Write it like 22:16e6-17e6, lat=-30:30, "
+                "time=1990:2020-06 or sample=@FILE."
+            ) from error
+    return [reduce(lambda a, b: a | b, masks) for masks in wanted.values()] + excluded
+
+
+def _apply(source: Source, mask: xr.Variable) -> Source:
+    """A mask over several dimensions keeps its bounding box, and marks the rest of that as outside."""
+    if mask.ndim > 1:
+        if not set(mask.dims) <= set(source.variable_dims):
+            raise InputError("--select takes a coordinate of several dimensions only if they are the variables'.")
+        source = replace(source, outside=~mask)
+    for dim in mask.dims:
+        source = source.take(str(dim), np.atleast_1d(mask.any([other for other in mask.dims if other != dim])))
+    return source
+
+
+def _last(source: Source, span: int | str) -> Source:
+    dim = source.observation_dims[-1]
+    if isinstance(span, int):
+        return source.take(dim, np.arange(source.sizes[dim])[::-1] < span)
+    times = source.times("--last")
+    recent = np.asarray(times > times.max() - pd.Timedelta(span).to_pytimedelta())
+    return source.take(dim, recent.reshape(-1, source.sizes[dim]).any(axis=0))
+
+
+def subset(source: Source, options: Options) -> Source:
+    masks = _masks(source, options.select)
+    while masks:
+        mask, *others = masks
+        masks = [other for other in others if not set(other.dims) & set(mask.dims)]
+        if sharing := [other for other in others if set(other.dims) & set(mask.dims)]:
+            masks.insert(0, reduce(lambda a, b: a & b, sharing, mask))
+        elif not mask.any():
+            raise InputError(
+                f"--select leaves nothing along {', '.join(map(str, mask.dims))} in {source.title}. Widen it."
+            )
+        else:
+            source = _apply(source, mask)
+    return _last(source, options.last) if options.last else source

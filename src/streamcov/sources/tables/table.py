@@ -1,0 +1,51 @@
+"""What the table formats have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from streamcov.errors import InputError
+from streamcov.sources.tables.cells import BadCell, Numbers
+
+
+def is_text(kind: Any) -> bool:
+    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+
+
+class Table(ABC):
+    title: str
+    names: list[str]
+    numeric: list[bool]  # for each column
+    numbers: Numbers
+    unused: set[int]  # trailing columns that stray separators made
+    details: dict[str, Any]  # how the file was read
+
+    @abstractmethod
+    def blocks(self, columns: list[int], together: bool) -> Iterator[tuple[int, list[int], list[Any]]]:
+        """(first row, columns, their Arrow arrays) for all cells of these columns; `together`, whole rows."""
+
+    def place(self, row: int) -> str:
+        return f"row {row + 1:,}"
+
+    def values(self, first_row: int, columns: list[int], arrays: list[Any]) -> NDArray[np.floating]:
+        """An array (columns, rows)."""
+        kinds = {array.type for array in arrays}
+        if len(kinds) > 1:
+            return np.concatenate([self.values(first_row, [k], [a]) for k, a in zip(columns, arrays, strict=True)])
+        flat = pa.concat_arrays(arrays)
+        if not is_text(flat.type):
+            kind = pa.float32() if pa.types.is_float32(flat.type) else pa.float64()
+            return np.asarray(flat.cast(kind, safe=False)).reshape(len(columns), -1)
+        try:
+            return self.numbers.read(flat.cast(pa.string())).reshape(len(columns), -1)
+        except BadCell as cell:
+            column, row = divmod(cell.index, len(arrays[0]))
+            raise InputError(
+                f"{self.title}, {self.place(first_row + row)}, column {self.names[columns[column]]!r}: {cell.text!r} "
+                f"is not a number with {self.numbers.decimal!r} as its decimal mark. Correct it, or give "
+                "--na-values if it means a missing value."
+            ) from None

@@ -1,0 +1,88 @@
+"""Tables whose columns have types: Parquet files and DataFrames."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from streamcov.errors import InputError
+from streamcov.sources.tables.cells import Numbers, tidy
+from streamcov.sources.tables.table import Table, is_text
+
+BLOCK_CELLS = 2**21
+SAMPLE_ROWS = 200
+
+
+def _is_numeric(kind: Any) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null
+    return any(test(kind) for test in tests)
+
+
+def _mostly_numbers(cells: Any, numbers: Numbers) -> bool:
+    """One text cell turns a whole column of numbers into text, which must not pass as a label."""
+    cells = tidy(cells.cast(pa.string()))
+    return bool(2 * numbers.is_number(cells).sum() > (~numbers.is_missing(cells)).sum())
+
+
+def _groups(columns: list[int], n_rows: int, together: bool) -> list[list[int]]:
+    width = len(columns) if together else max(1, BLOCK_CELLS // max(1, min(n_rows, 2**16)))
+    return [columns[start : start + width] for start in range(0, len(columns), width)]
+
+
+class ParquetTable(Table):
+    def __init__(self, path: Path, na_values: tuple[str, ...]) -> None:
+        self.title, self.numbers, self.unused, self.details = str(path), Numbers(na_values), set(), {}
+        self._file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+        schema = self._file.schema_arrow
+        if schema.names != [self._file.schema.column(k).path for k in range(len(self._file.schema))]:
+            raise InputError(f"{path} has nested columns. Save it with one column for each variable.")
+        self.names = ["" if name.startswith("__index_level_") else name.strip() for name in schema.names]
+        self.numeric = [_is_numeric(kind) for kind in schema.types]
+        if texts := [k for k, kind in enumerate(schema.types) if is_text(kind)]:
+            for batch in (b for b, _ in zip(self._batches(texts, SAMPLE_ROWS), range(1), strict=False)):
+                for k, cells in zip(texts, batch.columns, strict=True):
+                    self.numeric[k] = _mostly_numbers(cells, self.numbers)
+
+    def _batches(self, columns: list[int], n_rows: int) -> Any:
+        groups = range(self._file.num_row_groups)  # by index, since names may repeat
+        return self._file.reader.iter_batches(n_rows, row_groups=groups, column_indices=columns, use_threads=False)
+
+    def blocks(self, columns: list[int], together: bool) -> Iterator[tuple[int, list[int], list[Any]]]:
+        for group in _groups(columns, self._file.metadata.num_rows, together):
+            first = 0
+            for batch in self._batches(group, max(1, BLOCK_CELLS // len(group))):
+                yield first, group, batch.columns
+                first += len(batch)
+
+
+class FrameTable(Table):
+    def __init__(self, frame: pd.DataFrame, na_values: tuple[str, ...]) -> None:
+        self.title, self.numbers, self.unused, self.details = "the DataFrame", Numbers(na_values), set(), {}
+        self._frame, index = frame, frame.index
+        plain = isinstance(index, pd.RangeIndex) and index.name is None
+        self._levels = [] if plain else [index.get_level_values(k) for k in range(index.nlevels)]
+        names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
+        self.names = [str(level.name or "") for level in self._levels] + names
+        self.numeric = [False] * len(self._levels) + [kind.kind in "biuf" for kind in frame.dtypes]
+        for k in range(len(self._levels), len(self.names)):
+            if not self.numeric[k] and is_text((cells := self._column(k, slice(SAMPLE_ROWS))).type):
+                self.numeric[k] = _mostly_numbers(cells, self.numbers)
+
+    def _column(self, k: int, rows: slice) -> Any:
+        column = self._levels[k][rows] if k < len(self._levels) else self._frame.iloc[rows, k - len(self._levels)]
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.array.to_timestamp()
+        elif column.dtype.kind == "O":  # cells of any type
+            return pa.array(np.asarray(column).astype(str), pa.string(), mask=np.asarray(pd.isna(column)))
+        array = pa.array(column)
+        return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+    def blocks(self, columns: list[int], together: bool) -> Iterator[tuple[int, list[int], list[Any]]]:
+        for group in _groups(columns, len(self._frame), together):
+            step = max(1, BLOCK_CELLS // len(group))
+            for first in range(0, len(self._frame), step):
+                yield first, group, [self._column(k, slice(first, first + step)) for k in group]

@@ -1,0 +1,158 @@
+"""Tables with a row for each observation and a column for each variable."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import NDArray
+
+from streamcov.errors import InputError
+from streamcov.sources.mosaic import Mosaic
+from streamcov.sources.npy import npy_variable
+from streamcov.sources.source import SAMPLE, Request, Source, frame_of
+from streamcov.sources.tables.columns import (
+    ID_NAMES,
+    Labels,
+    key_of,
+    listing,
+    matching_columns,
+    split_columns,
+    time_texts,
+)
+from streamcov.sources.tables.table import Table
+from streamcov.sources.tables.times import TimeReader, texts_of
+
+ROWS, VARIABLE, TIME = "row", "variable", "time"
+TOTALS = {"total", "totals", "grandtotal", "sum", "summe", "mean", "average"}
+
+
+@dataclass
+class Spool:
+    """Blocks of values in scratch, laid out as one matrix (rows, columns)."""
+
+    folder: Path
+    dims: tuple[str, str]
+    blocks: list[xr.Variable] = field(default_factory=list)
+    corners: list[tuple[int, int]] = field(default_factory=list)
+
+    def add(self, row: int, column: int, values: NDArray[np.floating]) -> None:
+        path = self.folder / f"{len(self.blocks)}.npy"
+        np.save(path, values)
+        self.blocks.append(npy_variable(path, self.dims))
+        self.corners.append((row, column))
+
+    def mosaic(self, title: str) -> Mosaic:
+        if not self.blocks:
+            raise InputError(f"{title} has no rows of values. Export it again.")
+        return Mosaic(self.dims, tuple(self.blocks), np.array(self.corners))
+
+
+def _spool_table(
+    table: Table, values: list[int], labels: list[int], spool: Spool, offset: int
+) -> tuple[list["pd.Series[str]"], NDArray[np.bool_], str | None]:
+    """The labels' text, the rows that are observations, and a note if the last is not."""
+    places, texts = {k: place for place, k in enumerate(values)}, defaultdict(list)
+    filled, sums, last = np.zeros(0, bool), np.zeros(len(values)), np.zeros((2, len(values)))
+    for first, columns, arrays in table.blocks(sorted(labels + values), together=False):
+        own = sorted((places[k], k, array) for k, array in zip(columns, arrays, strict=True) if k in places)
+        for k, array in zip(columns, arrays, strict=True):
+            if k not in places:
+                texts[k].append(texts_of(array))
+        filled = np.pad(filled, (0, max(0, first + len(arrays[0]) - len(filled))))
+        # Another file's order may scatter a block's columns over the matrix.
+        for _, run in itertools.groupby(enumerate(own), lambda item: item[1][0] - item[0]):
+            where, ks, cells = (list(side) for side in zip(*(item for _, item in run), strict=True))
+            block = table.values(first, ks, cells)
+            spool.add(offset + first, where[0], block.T)
+            present = ~np.isnan(block)
+            rows = np.flatnonzero(present.any(axis=0))
+            filled[first + rows] = True
+            sums[where] += block.sum(axis=1, where=present, dtype=float)
+            if len(rows):
+                last[0, where], last[1, where] = block[:, rows[-1]], first + rows[-1]
+    columns_of_text = [pd.concat(texts[k] or [pd.Series([], dtype=object)], ignore_index=True) for k in labels]
+    kept, note = filled.copy(), None
+    for column in columns_of_text:  # a row with a date or a number for a label, but no values, is a gap in all
+        kept |= column.str.match(r"\d" if values else ".").to_numpy(bool)
+    if filled.any():
+        end = int(np.flatnonzero(filled)[-1])
+        adds_up = (
+            end > 4 and (last[1] == end).all() and last[0].any() and np.allclose(sums, 2 * last[0], rtol=1e-6, atol=0)
+        )
+        if (adds_up and len(values) > 1) or any(key_of(column[end]) in TOTALS for column in columns_of_text):
+            kept[end], note = False, f"{table.title}, {table.place(end)}, holds totals and is left out."
+    return columns_of_text, kept, note
+
+
+def _row_labels(first: Table, labels: Labels, dim: str) -> tuple[dict[str, Any], list[int], str]:
+    """The coordinates of the rows, the columns that give their times, and why there may be none."""
+    coordinates: dict[str, Any] = {}
+    time_columns, problem = list[int](), "it has no column of dates"
+    if found := time_texts(first.names, labels, first.numeric):
+        reader, (time_columns, texts) = TimeReader(), found
+        reader.look(texts)
+        problem = reader.problem or ""
+        if not problem:
+            coordinates[TIME] = dim, reader.read(texts)
+    others = [k for k in labels if k not in time_columns or problem]
+    # Ids are named as such, or else are the first labels that never repeat.
+    ids = [k for name in ID_NAMES for k in others if key_of(first.names[k]) == name]
+    ids += [k for k in others if k not in time_columns and labels[k].is_unique]
+    if ids:
+        coordinates[SAMPLE if dim == ROWS else VARIABLE] = dim, labels[ids[0]].to_numpy(object)
+    for k in others:
+        name = first.names[k] or f"column {k + 1}"
+        if k not in ids[:1]:
+            coordinates[f"{name}_" if name in (TIME, ROWS, VARIABLE, SAMPLE) else name] = (
+                dim,
+                labels[k].to_numpy(object),
+            )
+    return coordinates, time_columns, problem
+
+
+def wide_source(tables: Iterable[Table], request: Request) -> Source:
+    options, tables = request.options, iter(tables)
+    if set(options.dim) - {ROWS, TIME}:
+        raise InputError(
+            "The observations of a table are its rows. Give --transpose, not --dim, if they are its columns."
+        )
+    first, dims = next(tables), (VARIABLE, ROWS) if options.transpose else (ROWS, VARIABLE)
+    values, labels = split_columns(first, options.var)
+    if not values and not request.labels_suffice:
+        raise InputError(f"{first.title} has no column of numbers, only: {listing(first.names)}. Check its separators.")
+    spool, parts, offset = Spool(request.scratch(), dims), [], 0
+    for table in itertools.chain([first], tables):
+        own = (matching_columns(first, table, columns) for columns in (values, labels))
+        parts.append(_spool_table(table, next(own), next(own), spool, offset))
+        offset += len(parts[-1][1])
+    if not values:
+        spool.add(0, 0, np.empty((offset, 0)))
+    kept = np.concatenate([rows for _, rows, _ in parts])
+    texts = {
+        k: pd.concat([columns[place] for columns, *_ in parts], ignore_index=True)[kept].reset_index(drop=True)
+        for place, k in enumerate(labels)
+    }
+    coordinates, time_columns, problem = _row_labels(first, texts, dims[0])
+    names = np.array([first.names[k] for k in values], object)
+    coordinates[SAMPLE if options.transpose else VARIABLE] = dims[1], names
+    taken = {
+        "values": len(values),
+        "time": [first.names[k] for k in time_columns],
+        "labels": [first.names[k] or f"column {k + 1}" for k in labels if k not in time_columns],
+    }
+    source = Source(
+        values=spool.mosaic(first.title),
+        frame=frame_of({}),
+        observation_dims=(ROWS,),
+        details={"columns": taken | first.details},
+        notes=tuple(note for *_, note in parts if note),
+        has_dates=bool(time_columns),
+        time_problem=problem,
+    )
+    return replace(source.take(dims[0], kept), frame=frame_of(coordinates))
