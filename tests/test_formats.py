@@ -229,9 +229,9 @@ def test_pgen_keeps_dosages_and_counts_every_other_allele(tmp_path):
 
     alleles = np.random.default_rng(0).integers(0, 3, (2, 2 * N), "i4")
     path = pgen(tmp_path / "y", slice(2))
-    with pgenlib.PgenWriter(bytes(path), N, 2, False, allele_ct_limit=3) as writer:
+    with pgenlib.PgenWriter(bytes(path), N, 2, False, allele_ct_limit=3, hardcall_phase_present=True) as writer:
         for variant in alleles:
-            writer.append_alleles(variant, 3)
+            writer.append_alleles(variant, all_phased=True, allele_ct=3)
     path.with_suffix(".pvar").write_text(path.with_suffix(".pvar").read_text().replace("\tC\n", "\tC,G\n"))
     np.testing.assert_allclose(streamcov.run(path).variables["mean"], 2 * (alleles > 0).mean(axis=1))
 

@@ -136,6 +136,7 @@ def test_a_text_cell_among_numbers_is_named(saved, tmp_path):
         ("", {}, "is empty"),
         (HEADER, {}, "no column of numbers|no rows"),
         (CLEAN.replace("2020-01-09,", "2020-01-09,1,"), {}, "line 6: there are 7 cells, not 6"),
+        (CLEAN.replace("2020-02-01", '"2020-02-01'), {}, "line 29: a quote is not closed"),
         (CLEAN + CLEAN, {}, "line 32, column 'temp'"),
         (WIDE[:8].to_csv(date_format="%d/%m/%Y"), {"detrend": True}, "'05/01/2020' could have the day or the month"),
         (CLEAN.replace("2020-01-20", "soon"), {"last": "9d"}, "'soon' cannot be read as a time"),
@@ -150,8 +151,10 @@ def test_what_is_ambiguous_or_broken_gets_a_message(saved, text, options, messag
 
 def test_many_blocks(saved, tmp_path, monkeypatch):
     monkeypatch.setattr("streamcov.sources.tables.typed.BLOCK_CELLS", 20_000)
+    monkeypatch.setattr("streamcov.sources.tables.text.BLOCK_BYTES", 50_000)
     x = with_gaps(chain(9000, 30), 0.01)
     frame = pd.DataFrame(x, pd.date_range("2020", periods=len(x), freq="h")).add_prefix("v")
+    frame["remark"], frame["v3"] = "one,\ntwo", frame["v3"].astype("Float64")
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=1000)
     for data in (saved(frame.to_csv()), tmp_path / "t.parquet", frame):
         assert_pairwise(streamcov.run(data, threshold=0.3), x, 0.3)

@@ -175,7 +175,7 @@ def _apply(source: Source, mask: xr.Variable) -> Source:
             raise InputError("--select takes a coordinate of several dimensions only if they are the variables'.")
         source = replace(source, outside=~mask)
     for dim in mask.dims:
-        source = source.take(str(dim), np.atleast_1d(mask.any([other for other in mask.dims if other != dim])))
+        source = source.take(str(dim), mask.any([other for other in mask.dims if other != dim]).to_numpy())
     return source
 
 

@@ -38,10 +38,9 @@ def _spool_readings(
     table: Table, names: tuple[str, ...], series: dict[tuple[str, ...], int], request: Request
 ) -> Iterator[_Readings]:
     columns, folder = [find_column(table, name, "--long") for name in names], request.scratch()
-    for first, own, arrays in table.blocks(sorted(set(columns)), together=True):
-        time, *keys, value = (arrays[own.index(k)] for k in columns)
-        values = table.values(first, columns[-1:], [value])[0]
-        labels = pd.DataFrame(dict(enumerate(map(texts_of, (time, *keys)))))
+    for block in table.blocks(sorted(set(columns)), together=True):
+        first, values = block.first, table.values(block, columns[-1:])[0]
+        labels = pd.DataFrame({place: texts_of(block.cells([k])) for place, k in enumerate(columns[:-1])})
         is_total = (
             labels.map(key_of).isin(TOTALS).any(axis=1) & (labels == "").any(axis=1)
             if (labels == "").any(axis=None)

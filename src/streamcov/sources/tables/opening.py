@@ -15,7 +15,11 @@ from streamcov.sources.tables.wide import wide_source
 
 def _open(path: Path, request: Request) -> Table:
     with path.open("rb") as file, opening(path):
-        return ParquetTable(path, request.options.na_values) if file.read(4) == b"PAR1" else TextTable(path, request)
+        return (
+            ParquetTable(path, request.options.na_values)
+            if file.read(4) == b"PAR1"
+            else TextTable(path, request.options)
+        )
 
 
 def _source(tables: Iterable[Table], request: Request) -> Source:

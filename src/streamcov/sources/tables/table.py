@@ -1,7 +1,8 @@
 """What the table formats have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,16 @@ def is_text(kind: Any) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
 
 
+@dataclass(frozen=True, slots=True)
+class Block:
+    """Some rows of some columns."""
+
+    first: int
+    n_rows: int
+    columns: list[int]
+    cells: Callable[[Sequence[int]], Any]  # one Arrow array with these of the columns, end to end
+
+
 class Table(ABC):
     title: str
     names: list[str]
@@ -25,27 +36,24 @@ class Table(ABC):
     details: dict[str, Any]  # how the file was read
 
     @abstractmethod
-    def blocks(self, columns: list[int], together: bool) -> Iterator[tuple[int, list[int], list[Any]]]:
-        """(first row, columns, their Arrow arrays) for all cells of these columns; `together`, whole rows."""
+    def blocks(self, columns: list[int], together: bool) -> Iterator[Block]:
+        """All cells of these columns; if `together`, in whole rows."""
 
     def place(self, row: int) -> str:
         return f"row {row + 1:,}"
 
-    def values(self, first_row: int, columns: list[int], arrays: list[Any]) -> NDArray[np.floating]:
+    def values(self, block: Block, columns: Sequence[int]) -> NDArray[np.floating]:
         """An array (columns, rows)."""
-        kinds = {array.type for array in arrays}
-        if len(kinds) > 1:
-            return np.concatenate([self.values(first_row, [k], [a]) for k, a in zip(columns, arrays, strict=True)])
-        flat = pa.concat_arrays(arrays)
+        flat = block.cells(columns)
         if not is_text(flat.type):
             kind = pa.float32() if pa.types.is_float32(flat.type) else pa.float64()
             return np.asarray(flat.cast(kind, safe=False)).reshape(len(columns), -1)
         try:
             return self.numbers.read(flat.cast(pa.string())).reshape(len(columns), -1)
         except BadCell as cell:
-            column, row = divmod(cell.index, len(arrays[0]))
+            column, row = divmod(cell.index, block.n_rows)
             raise InputError(
-                f"{self.title}, {self.place(first_row + row)}, column {self.names[columns[column]]!r}: {cell.text!r} "
+                f"{self.title}, {self.place(block.first + row)}, column {self.names[columns[column]]!r}: {cell.text!r} "
                 f"is not a number with {self.numbers.decimal!r} as its decimal mark. Correct it, or give "
                 "--na-values if it means a missing value."
             ) from None

@@ -3,24 +3,29 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from streamcov.errors import InputError
-from streamcov.sources.source import Request
+from streamcov.options import Options
 from streamcov.sources.tables.cells import tidy
 from streamcov.sources.tables.header import find_head
-from streamcov.sources.tables.table import Table
+from streamcov.sources.tables.table import Block, Table
 
 FEWEST_HEAD_LINES, MOST_HEAD_LINES, HEAD_BYTES = 12, 1000, 1_000_000
-MOST_BLOCK_BYTES, LONGEST_LINE = 16_000_000, 400_000_000
+BLOCK_BYTES, LONGEST_LINE = 8_000_000, 400_000_000
+ROW_END = "\x1e"
 SEPARATORS = ["\t", ";", "|", ","]  # in the order of preference, since the later ones also occur inside cells
 
 
@@ -51,30 +56,25 @@ def _separator(lines: list[str]) -> str | None:
         return next((separator for separator in SEPARATORS if separator in usual), None)
 
 
-class TextTable(Table):
-    """pyarrow splits the rows into text, and all of a block's cells become numbers in one call."""
+def _take_columns(cells: Any, starts: NDArray[np.intp], columns: Sequence[int]) -> Any:
+    return cells.take(np.add.outer(columns, starts).ravel())
 
-    def __init__(self, path: Path, request: Request) -> None:
+
+class TextTable(Table):
+    def __init__(self, path: Path, options: Options) -> None:
         self.title, self._path, self._encoding = str(path), path, _encoding(path)
         lines = self._first_lines()
         if not any(line.strip() for line in lines):
             raise InputError(f"{path} is empty. Export it again.")
-        separator = _separator(lines)
-        self._separator = separator or "\t"
-        if separator is None:
-            self._rewrite_with_tabs(request.scratch() / "table.tsv")
-            lines = self._first_lines()
-        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+        self._separator = _separator(lines) or " "
+        reader = csv.reader(map(self._trimmed, lines), delimiter=self._separator, skipinitialspace=True)
         rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-        head = find_head(list(rows), request.options.header, request.options.na_values, separator == ";")
+        head = find_head(list(rows), options.header, options.na_values, self._separator == ";")
         self.names = head.names or [str(k) for k in range(len(head.numeric))]
         self.numeric, self.unused, self.numbers = head.numeric, head.unused, head.numbers
         self._skipped, self._passed = (0, *ends)[head.start], list[int]()
-        # Each block has a price for each column, so wide tables need large ones.
-        longest = max(map(len, lines))
-        self._block_bytes = max(2**21, min(100 * longest, MOST_BLOCK_BYTES), 4 * longest)
         self.details = {
-            "separator": separator or " ",
+            "separator": self._separator,
             "decimal": self.numbers.decimal,
             "header": head.names is not None,
             "first_line": self._skipped + 1,
@@ -82,6 +82,9 @@ class TextTable(Table):
 
     def _opened(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(pa.input_stream(self._path), self._encoding, "replace")
+
+    def _trimmed(self, line: str) -> str:
+        return " ".join(line.split()) + "\n" if self._separator == " " else line
 
     def _first_lines(self) -> list[str]:
         lines, size = list[str](), 0
@@ -95,63 +98,64 @@ class TextTable(Table):
                 size += len(line)
         return lines
 
-    def _rewrite_with_tabs(self, copy: Path) -> None:
-        """pyarrow takes one character as the separator, not a run of them."""
-        with self._opened() as file, copy.open("w", encoding="utf-8", newline="") as out:
-            rows = csv.reader((line.strip() for line in file), delimiter=" ", skipinitialspace=True)
-            csv.writer(out, delimiter="\t").writerows(rows)
-        self._path, self._encoding = copy, "utf-8"
-
     def place(self, row: int) -> str:
         line = self._skipped + row + 1
         for passed in self._passed:
             line += passed <= line
         return f"line {line:,}"
 
-    def _batches(self) -> Iterator[Any]:
-        ragged: list[Any] = []
+    def _texts(self) -> Iterator[str]:
+        """Whole rows: a block does not end inside quotes."""
+        with self._opened() as file:
+            deque(islice(file, self._skipped), 0)
+            while text := "".join(map(self._trimmed, file.readlines(BLOCK_BYTES))):
+                for line in islice(file, MOST_HEAD_LINES if '"' in text and text.count('"') % 2 else 0):
+                    text += self._trimmed(line)
+                    if line.count('"') % 2:
+                        break
+                yield text if text.endswith("\n") else f"{text}\n"
 
-        def judge(row: Any) -> str:
-            """Blank lines, comments and footers are passed over. A row of another length that has numbers is not."""
-            cells = tidy(pa.array(row.text.split(self._separator)))
-            if row.text.lstrip().startswith("#") or not (self.numbers.is_number(cells).any() or row.text[:1].isdigit()):
-                self._passed.append(row.number)
-                return "skip"
-            ragged.append(row)
-            return "error"
+    def _cells(self, text: str) -> Any:
+        """All cells in one column, with ROW_END after each row. Readers take microseconds for each column of
+        each block, which for a wide table is far more than the reading itself."""
+        column = text.encode().replace(b"\n", f"\n{ROW_END}\n".encode()).replace(self._separator.encode(), b"\n")
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(column),
+            pyarrow.csv.ReadOptions(use_threads=False, block_size=len(column) + 1, column_names=["cell"]),
+            pyarrow.csv.ParseOptions(delimiter=self._separator, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types={"cell": pa.string()}, check_utf8=False),
+        )
+        cells = table["cell"].combine_chunks()
+        if '"' in text:  # what stood inside quotes is put back
+            cells = pc.replace_substring(pc.replace_substring(cells, f"\n{ROW_END}\n", " "), "\n", self._separator)
+        return cells
 
-        names = [str(k) for k in range(len(self.names))]
-        reading = pyarrow.csv.ReadOptions(
-            use_threads=False,
-            block_size=self._block_bytes,
-            skip_rows=self._skipped,
-            column_names=names,
-            encoding=self._encoding.removesuffix("-sig"),
-        )
-        parsing = pyarrow.csv.ParseOptions(
-            delimiter=self._separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=judge
-        )
-        converting = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()))
-        try:
-            yield from pyarrow.csv.open_csv(self._path, reading, parsing, converting)
-        except pa.ArrowInvalid as error:
-            if not ragged:
-                raise InputError(
-                    f"Cannot read {self.title}: {error}. Check its quotes, and that it is whole."
-                ) from error
+    def _pass_over(self, cells: Any, row: int) -> None:
+        """Blank lines, comments and footers. A row of another length that has numbers is an error."""
+        start = cells[0].as_py().lstrip()[:1]
+        if start != "#" and (start.isdigit() or self.numbers.is_number(tidy(cells)).any()):
             raise InputError(
-                f"{self.title}, line {ragged[0].number:,}: there are {ragged[0].actual_columns:,} cells, not "
-                f"{len(names):,} as in the other rows. Correct the row, or export the file again if it is truncated."
-            ) from None
+                f"{self.title}, {self.place(row)}: there are {len(cells):,} cells, not {len(self.names):,} as in the "
+                "other rows. Correct the row, or export the file again if it is truncated."
+            )
+        self._passed.append(self._skipped + len(self._passed) + row + 1)
 
-    def blocks(self, columns: list[int], together: bool) -> Iterator[tuple[int, list[int], list[Any]]]:
+    def blocks(self, columns: list[int], together: bool) -> Iterator[Block]:
         first = 0
-        for batch in self._batches():
-            arrays = batch.columns
+        for text in self._texts():
+            cells = self._cells(text)
+            ends = np.flatnonzero(pc.equal(cells, ROW_END))
+            if not len(ends) or ends[-1] + 1 < len(cells):
+                raise InputError(f"{self.title}, {self.place(first + len(ends))}: a quote is not closed. Close it.")
+            starts = np.append(0, ends[:-1] + 1)
+            whole = ends - starts == len(self.names)
+            for passed, k in enumerate(np.flatnonzero(~whole).tolist()):
+                self._pass_over(cells[starts[k] : ends[k]], first + k - passed)
+            block = Block(first, int(whole.sum()), columns, partial(_take_columns, cells, starts[whole]))
             for k in self.unused:
-                if (row := pc.index(pc.equal(tidy(arrays[k]), ""), False).as_py()) >= 0:
+                if (row := pc.index(pc.equal(tidy(block.cells([k])), ""), False).as_py()) >= 0:
                     place = self.place(first + row)
                     raise InputError(f"{self.title}, {place}: column {k + 1} has a value but no name. Give it one.")
-            if len(batch):
-                yield first, columns, [arrays[k] for k in columns]
-            first += len(batch)
+            if block.n_rows:
+                yield block
+            first += block.n_rows

@@ -1,6 +1,7 @@
 """Tables whose columns have types: Parquet files and DataFrames."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pyarrow.parquet as pq
 
 from streamcov.errors import InputError
 from streamcov.sources.tables.cells import Numbers, tidy
-from streamcov.sources.tables.table import Table, is_text
+from streamcov.sources.tables.table import Block, Table, is_text
 
 BLOCK_CELLS = 2**21
 SAMPLE_ROWS = 200
@@ -33,6 +34,20 @@ def _groups(columns: list[int], n_rows: int, together: bool) -> list[list[int]]:
     return [columns[start : start + width] for start in range(0, len(columns), width)]
 
 
+def _block(first: int, columns: list[int], arrays: list[Any]) -> Block:
+    by_column = dict(zip(columns, arrays, strict=True))
+
+    def cells(wanted: Sequence[int]) -> Any:
+        chosen = [by_column[k] for k in wanted]
+        if len({array.type for array in chosen}) > 1:
+            chosen = [array if is_text(array.type) else array.cast(pa.float64(), safe=False) for array in chosen]
+            if any(is_text(array.type) for array in chosen):
+                chosen = [array.cast(pa.string()) for array in chosen]
+        return pa.concat_arrays(chosen)
+
+    return Block(first, len(arrays[0]), columns, cells)
+
+
 class ParquetTable(Table):
     def __init__(self, path: Path, na_values: tuple[str, ...]) -> None:
         self.title, self.numbers, self.unused, self.details = str(path), Numbers(na_values), set(), {}
@@ -43,7 +58,7 @@ class ParquetTable(Table):
         self.names = ["" if name.startswith("__index_level_") else name.strip() for name in schema.names]
         self.numeric = [_is_numeric(kind) for kind in schema.types]
         if texts := [k for k, kind in enumerate(schema.types) if is_text(kind)]:
-            for batch in (b for b, _ in zip(self._batches(texts, SAMPLE_ROWS), range(1), strict=False)):
+            for batch in islice(self._batches(texts, SAMPLE_ROWS), 1):
                 for k, cells in zip(texts, batch.columns, strict=True):
                     self.numeric[k] = _mostly_numbers(cells, self.numbers)
 
@@ -51,11 +66,11 @@ class ParquetTable(Table):
         groups = range(self._file.num_row_groups)  # by index, since names may repeat
         return self._file.reader.iter_batches(n_rows, row_groups=groups, column_indices=columns, use_threads=False)
 
-    def blocks(self, columns: list[int], together: bool) -> Iterator[tuple[int, list[int], list[Any]]]:
+    def blocks(self, columns: list[int], together: bool) -> Iterator[Block]:
         for group in _groups(columns, self._file.metadata.num_rows, together):
             first = 0
             for batch in self._batches(group, max(1, BLOCK_CELLS // len(group))):
-                yield first, group, batch.columns
+                yield _block(first, group, batch.columns)
                 first += len(batch)
 
 
@@ -81,8 +96,8 @@ class FrameTable(Table):
         array = pa.array(column)
         return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
 
-    def blocks(self, columns: list[int], together: bool) -> Iterator[tuple[int, list[int], list[Any]]]:
+    def blocks(self, columns: list[int], together: bool) -> Iterator[Block]:
         for group in _groups(columns, len(self._frame), together):
             step = max(1, BLOCK_CELLS // len(group))
             for first in range(0, len(self._frame), step):
-                yield first, group, [self._column(k, slice(first, first + step)) for k in group]
+                yield _block(first, group, [self._column(k, slice(first, first + step)) for k in group])

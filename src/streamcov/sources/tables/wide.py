@@ -57,25 +57,25 @@ def _spool_table(
     table: Table, values: list[int], labels: list[int], spool: Spool, offset: int
 ) -> tuple[list["pd.Series[str]"], NDArray[np.bool_], str | None]:
     """The labels' text, the rows that are observations, and a note if the last is not."""
-    places, texts = {k: place for place, k in enumerate(values)}, defaultdict(list)
+    places, texts = np.full(len(table.names), -1), defaultdict(list)
+    places[values] = range(len(values))
     filled, sums, last = np.zeros(0, bool), np.zeros(len(values)), np.zeros((2, len(values)))
-    for first, columns, arrays in table.blocks(sorted(labels + values), together=False):
-        own = sorted((places[k], k, array) for k, array in zip(columns, arrays, strict=True) if k in places)
-        for k, array in zip(columns, arrays, strict=True):
-            if k not in places:
-                texts[k].append(texts_of(array))
-        filled = np.pad(filled, (0, max(0, first + len(arrays[0]) - len(filled))))
+    for block in table.blocks(sorted(labels + values), together=False):
+        columns = np.array(block.columns)[np.argsort(places[block.columns])]
+        for k in columns[places[columns] < 0]:
+            texts[k].append(texts_of(block.cells([k])))
+        columns = columns[places[columns] >= 0]
+        filled = np.pad(filled, (0, max(0, block.first + block.n_rows - len(filled))))
         # Another file's order may scatter a block's columns over the matrix.
-        for _, run in itertools.groupby(enumerate(own), lambda item: item[1][0] - item[0]):
-            where, ks, cells = (list(side) for side in zip(*(item for _, item in run), strict=True))
-            block = table.values(first, ks, cells)
-            spool.add(offset + first, where[0], block.T)
-            present = ~np.isnan(block)
+        for run in filter(len, np.split(columns, np.flatnonzero(np.diff(places[columns]) > 1) + 1)):
+            numbers, where = table.values(block, run.tolist()), places[run]
+            spool.add(offset + block.first, where[0], numbers.T)
+            present = ~np.isnan(numbers)
             rows = np.flatnonzero(present.any(axis=0))
-            filled[first + rows] = True
-            sums[where] += block.sum(axis=1, where=present, dtype=float)
+            filled[block.first + rows] = True
+            sums[where] += numbers.sum(axis=1, where=present, dtype=float)
             if len(rows):
-                last[0, where], last[1, where] = block[:, rows[-1]], first + rows[-1]
+                last[0, where], last[1, where] = numbers[:, rows[-1]], block.first + rows[-1]
     columns_of_text = [pd.concat(texts[k] or [pd.Series([], dtype=object)], ignore_index=True) for k in labels]
     kept, note = filled.copy(), None
     for column in columns_of_text:  # a row with a date or a number for a label, but no values, is a gap in all
