@@ -174,8 +174,9 @@ def _apply(source: Source, mask: xr.Variable) -> Source:
         if not set(mask.dims) <= set(source.variable_dims):
             raise InputError("--select takes a coordinate of several dimensions only if they are the variables'.")
         source = replace(source, outside=~mask)
-    for dim in mask.dims:
-        source = source.take(str(dim), mask.any([other for other in mask.dims if other != dim]).to_numpy())
+    for axis, dim in enumerate(mask.dims):
+        others = tuple(other for other in range(mask.ndim) if other != axis)
+        source = source.take(str(dim), np.asarray(mask.values.any(axis=others)))
     return source
 
 
@@ -185,7 +186,7 @@ def _last(source: Source, span: int | str) -> Source:
         return source.take(dim, np.arange(source.sizes[dim])[::-1] < span)
     times = source.times("--last")
     recent = np.asarray(times > times.max() - pd.Timedelta(span).to_pytimedelta())
-    return source.take(dim, recent.reshape(-1, source.sizes[dim]).any(axis=0))
+    return source.take(dim, np.asarray(recent.reshape(-1, source.sizes[dim]).any(axis=0)))
 
 
 def subset(source: Source, options: Options) -> Source:
