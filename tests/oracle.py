@@ -111,3 +111,35 @@ def evidence(x, r):
     u = np.outer(shape, shape).astype(np.longdouble) * abs(r)
     with np.errstate(all="ignore"):
         return np.where(u > 1e-6, abs(r) * np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u, abs(r))
+
+
+def scores(x, name):
+    """The matrix that is estimated, and the sizes that are compared with the threshold. Both are 0 for a constant."""
+    s = covariance(x)
+    if name == "correlation":
+        return (r := np.nan_to_num(correlation(x))), abs(r)
+    if name == "covariance":
+        return s, abs(s)
+    z = np.where(usable(x), x - x.mean(axis=0), 0)
+    theta = np.array([np.var(z * column[:, None], axis=0) for column in z.T])
+    with np.errstate(all="ignore"):
+        return s, np.nan_to_num(abs(s) / np.sqrt(theta * np.log(len(s)) / len(x)))
+
+
+def cv_curve(x, thresholds, held_out, name="correlation"):
+    upper, losses = np.triu_indices(x.shape[1], 1), []
+    for rows in held_out:
+        (first, size), (second, _) = scores(np.delete(x, rows, axis=0), name), scores(x[rows], name)
+        first, size, second = first[upper], size[upper], second[upper]
+        losses.append([2 * np.sum((first * (size > t + 1e-12) - second) ** 2) for t in thresholds])
+    return np.mean(losses, axis=0)
+
+
+def false_discovery_edges(x, level, effective_n, min_overlap=3):
+    r, _, overlap = pairwise(x, min_overlap)
+    i, j = np.nonzero(np.triu(np.outer(usable(x), usable(x)), 1))
+    size, n = evidence(x, r).astype(float)[i, j], overlap[i, j] / len(x) * effective_n
+    with np.errstate(all="ignore"):
+        p_values = np.nan_to_num(scipy.stats.beta(0.5, n / 2 - 1).sf(size.clip(0, 1) ** 2), nan=1)
+    found = scipy.stats.false_discovery_control(p_values) <= level
+    return i[found], j[found], r[i, j][found]

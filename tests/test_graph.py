@@ -153,7 +153,7 @@ def test_r2_is_the_square_of_the_threshold():
 
 
 def test_counts_at_higher_thresholds():
-    counts = streamcov.correlation_graph(W, threshold=0.4321).counts
+    counts = streamcov.correlation_graph(W, threshold=0.4321).counts.sel(threshold=slice(0.4321, None))
     assert counts["threshold"].values[[0, 1, -1]].tolist() == [0.4321, 0.435, 1]
     assert counts.values.tolist() == [len(oracle.edges(W, t)[0]) for t in counts["threshold"].values]
 

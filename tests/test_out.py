@@ -28,7 +28,7 @@ def test_other_tools_read_the_result(tmp_path):
     assert (list(edges), len(edges), edges["r"].dtype) == (["i", "j", "r", "n"], 611, np.float64)
     groups = {name: xr.open_zarr(tmp_path / "results.zarr", group=name) for name in ("variables", "band", "graph")}
     assert set(groups["variables"]) == {"mean", "variance", "count", "status", "degree"}
-    assert groups["graph"]["edges"].values[0] == 611
+    assert groups["graph"]["edges"].sel(threshold=0.5) == 611
     np.testing.assert_allclose(groups["band"]["estimate"][:-2, 2], np.cov(W.T, bias=True).diagonal(2))
     assert not (tmp_path / ".work").exists()
 

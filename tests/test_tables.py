@@ -209,3 +209,27 @@ def test_nullable_and_zoned_frames():
     frame = pd.DataFrame(B, pd.date_range("2020-03-06", periods=8, tz="America/New_York")).astype("Int64")
     frame.iloc[3, 0] = pd.NA
     assert correlations(frame, last="30d")[0, 1] == pytest.approx(0.9074852130, abs=1e-10)
+
+
+def long_rows(stations):
+    return [f"2024-01-{day:02},{name},{day * (k + 3) % 7}.5" for k, name in enumerate(stations) for day in range(1, 13)]
+
+
+@pytest.mark.parametrize("cell", ["#DIV/0!", "about 12"])
+def test_text_in_the_first_reading_is_not_taken_for_a_row_of_units(tmp_path, cell):
+    rows = [f"2024-01-01,north,{cell}", *long_rows(["north", "south"])[1:]]
+    (tmp_path / "t.csv").write_text("\n".join(["time,station,value", *rows]))
+    with pytest.raises(streamcov.InputError, match="line 2, column 'value'"):
+        streamcov.run(tmp_path / "t.csv", long="time,station,value")
+    (tmp_path / "t.csv").write_text("\n".join(["a,b,c", f"{cell},{cell},1", *["1,2,4", "3,1,2"] * 4]))
+    with pytest.raises(streamcov.InputError, match="line 2, column 'a'"):
+        streamcov.run(tmp_path / "t.csv")
+
+
+def test_spellings_of_a_series_are_one_unless_they_report_at_once(tmp_path):
+    rows = long_rows(["north", "CO", "Co"])
+    rows[0], rows[5] = rows[0].replace("north", "NORTH"), rows[5].replace("north", "north.")
+    (tmp_path / "t.csv").write_text("\n".join(["time,station,value", *rows]))
+    result = streamcov.run(tmp_path / "t.csv", long="time,station,value")
+    assert result.variables["count"].to_series().to_dict() == {"CO": 12, "Co": 12, "north": 12}
+    assert "'NORTH' is read as 'north'" in repr(result)

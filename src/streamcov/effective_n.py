@@ -27,6 +27,10 @@ class EffectiveN:
     tails: float | None = None
     memory: float | None = None
 
+    def is_serial(self, n: int) -> bool:
+        """Whether ordered rows depend on their neighbours. A given value below n is taken to say so."""
+        return self.value < AS_GOOD_AS_N * n and (self.memory is None or self.memory * AS_GOOD_AS_N > 1)
+
 
 def _row_sums(data: Standardised, variables: NDArray[np.intp], n_lags: int) -> NDArray[np.float64]:
     """Over these variables: each observation's sum of squares, followed by the sums of lagged products."""

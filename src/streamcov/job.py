@@ -19,19 +19,23 @@ from streamcov.band.plan import BandPlan
 from streamcov.effective_n import effective_n
 from streamcov.errors import InputError
 from streamcov.graph.build import build_graph
+from streamcov.graph.raising import raise_threshold
+from streamcov.graph.setting import Setting
 from streamcov.graph.sweep import panel_width
-from streamcov.options import Options, declarations
+from streamcov.options import Options, check_together, declarations
 from streamcov.pairwise import Correlations
 from streamcov.prepare.pipeline import prepare
 from streamcov.prepare.recipe import Recipe, make_recipe
 from streamcov.results import folder, store
-from streamcov.results.edges import EDGE_BYTES
+from streamcov.results.edges import edge_bytes
+from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor, open_executor
 from streamcov.runtime.panels import Workspace
 from streamcov.runtime.plan import Plan, make_plan
 from streamcov.runtime.resources import free_disk, size_text
 from streamcov.runtime.stage import layout_of
 from streamcov.runtime.variables import CONSTANT, EMPTY, Variables
+from streamcov.sources.locations import Locations, by_index, locate
 from streamcov.sources.opening import open_source
 from streamcov.sources.source import Request, Source
 
@@ -59,6 +63,7 @@ def _scratch(parent: Path | None) -> Iterator[Callable[[], Path]]:
 
 def carry_out(data: Any, parts: tuple[str, ...], out: Path, options: Options) -> Summary:
     """Compute and publish these parts ("band", "graph") and give the summary; or for a dry run, the plan."""
+    check_together(options)
     scratch = Path(options.scratch).expanduser().absolute() if options.scratch else None
     with open_executor(options) as executor:
         if options.dry_run:
@@ -70,6 +75,17 @@ def carry_out(data: Any, parts: tuple[str, ...], out: Path, options: Options) ->
                 job = Job.of(data, parts, out, Request(options, new_folder), executor)
                 summary = job.compute(result, Workspace(None if job.plan.in_memory else new_folder()))
             folder.publish(out, summary)
+    return summary
+
+
+def carry_out_raise(stored: Stored, out: Path, options: Options) -> Summary:
+    """Publish a stored result again, with its graph at the higher threshold that the options give."""
+    with open_executor(options) as executor, folder.claim(out, options.overwrite) as result:
+        with _scratch(out / folder.WORK / folder.SCRATCH) as new_folder:
+            graph = raise_threshold(stored, options.threshold, result, Workspace(new_folder()), executor)
+        store.copy_with_graph(stored.folder, result, graph.curves, graph.per_variable)
+        summary = stored.summary | {"graph": graph.summary, "run_id": uuid.uuid4().hex}
+        folder.publish(out, summary)
     return summary
 
 
@@ -92,7 +108,8 @@ class Job:
         source = open_source(data, request)
         recipe = make_recipe(source, request)
         layout = layout_of(source, recipe.n, recipe.dtype.itemsize if recipe.dtype else 0)
-        plan = make_plan(layout, executor.resources, with_codes="graph" in parts)
+        copied = 8 if options.missing == "mean" else (recipe.dtype or source.dtype).itemsize
+        plan = make_plan(layout, executor.resources, "graph" in parts, copied * (options.threshold.rule == "cv"))
         scratch = Path(options.scratch or out).expanduser().absolute()
         if not plan.in_memory and plan.staged_bytes > free_disk(scratch):
             raise InputError(
@@ -101,6 +118,7 @@ class Job:
             )
         room = options.max_output or min(DEFAULT_MAX_OUTPUT, free_disk(out) // 2)
         job = cls(source, recipe, parts, options, executor, plan, room)
+        job._locations()
         job.seconds["open"] = round(time.perf_counter() - start, 3)
         for note in source.notes:
             job._note(note)
@@ -118,6 +136,9 @@ class Job:
 
     def _heading(self) -> Summary:
         return {"n": self.plan.n, "p": self.plan.p, "input": self.source.identity(), "preparation": self.recipe.record}
+
+    def _locations(self) -> Locations | None:
+        return locate(self.source, self.options.distance, self.options.coordinates is not None)
 
     def _band_plan(self) -> BandPlan:
         return BandPlan.of(self.plan, Geometry(self.source.contig_edges))
@@ -150,7 +171,7 @@ class Job:
             outline["graph"] = {
                 "pairs": plan.p * (plan.p - 1) // 2,
                 "tasks": panels * (panels + 1) // 2,
-                "bytes_per_edge": EDGE_BYTES,
+                "bytes_per_edge": edge_bytes(),
             }
         return outline
 
@@ -176,26 +197,31 @@ class Job:
             },
             "gaps": {"values": int(gaps.sum()), "variables": int((gaps > 0).sum())},
         }
-        degree = None
+        locations, maps = self._locations(), {}
+        if locations:
+            locations.check_known(variables.used, self.source)
         if "graph" in self.parts:  # first, since it alone can still be refused
+            setting = Setting(
+                variables=variables,
+                correlations=correlations,
+                effective_n=effective.value,
+                serial=self.source.ordered and effective.is_serial(variables.n - regressors),
+                regressors=regressors,
+                ordered=self.source.ordered,
+                locations=locations or (by_index(self.source) if options.min_distance else None),
+                options=options,
+                max_bytes=self.room,
+                plan=self.plan,
+                executor=executor,
+            )
             with self._timed("graph"):
-                graph = build_graph(
-                    variables,
-                    correlations,
-                    effective.value,
-                    regressors,
-                    options,
-                    result,
-                    self.room,
-                    self.plan,
-                    executor,
-                )
-            summary["graph"], degree = graph.summary, graph.degree
+                graph = build_graph(setting, result)
+            summary["graph"], maps = graph.summary, graph.per_variable
             self.room -= graph.summary["bytes"]
-            store.write_group(result, "graph", graph.counts)
+            store.write_group(result, "graph", graph.curves)
         if "band" in self.parts:
             summary["band"] = self._band(variables, correlations, effective.value, result)
-        store.write_variables(result, self.source, variables, degree)
+        store.write_variables(result, self.source, variables, maps)
         return summary | {
             "notes": self.notes,
             "options": {name: value for name, value in options.recorded().items() if name in declarations(self.parts)},

@@ -4,6 +4,7 @@ import difflib
 import math
 import os
 import re
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -11,18 +12,26 @@ from typing import Any
 from streamcov.errors import InputError
 
 CYCLES = ("month", "dayofyear", "weekday", "hour")
+MOST_SPLITS = 1000
+TABLES = ("covariates", "coordinates")  # the options that may be DataFrames
+SCORES = ("correlation", "covariance", "adaptive")
 SCREENS = ("auto", "avx512-vnni", "avx512-folded", "avx-vnni", "avx2", "float32", "float64")
 
 
 @dataclass(frozen=True, slots=True)
 class Threshold:
-    """A rule for t: "fwer" with its level, "r2" with its square, or "number" with t itself."""
+    """A rule for t: "fwer" or "fdr" with its level, "density" with its share, "r2", "number" or "cv"."""
 
     rule: str
-    value: float
+    value: float = 0.0
+
+    @property
+    def number(self) -> float:
+        """t itself, under the rules "r2" and "number"."""
+        return math.sqrt(self.value) if self.rule == "r2" else self.value
 
     def __str__(self) -> str:
-        return "number" if self.rule == "number" else f"{self.rule}:{self.value}"
+        return self.rule if self.rule in ("number", "cv") else f"{self.rule}:{self.value}"
 
 
 def flag_of(name: str) -> str:
@@ -96,9 +105,25 @@ def _switch(value: Any) -> bool:
 
 
 def _threshold(value: Any) -> Threshold:
-    rule, _, number = ("fwer:0.05" if _word(value) == "fwer" else _word(value)).rpartition(":")
-    threshold = Threshold(rule or "number", float(number))
-    return _require(rule in ("", "r2", "fwer") and 0 < threshold.value <= 1, threshold)
+    word = _word(value)
+    if word == "cv":
+        return Threshold(word)
+    rule, _, number = (f"{word}:0.05" if word in ("fwer", "fdr") else word).rpartition(":")
+    threshold = Threshold(rule.strip() or "number", float(number))
+    most = {"number": sys.float_info.max, **dict.fromkeys(("r2", "fwer", "fdr", "density"), 1)}
+    return _require(0 < threshold.value <= most.get(threshold.rule, 0), threshold)
+
+
+def _splits(value: Any) -> int | tuple[tuple[int, ...], ...]:
+    if isinstance(value, str) or not hasattr(value, "__iter__"):
+        return _require(_whole(1)(value) <= MOST_SPLITS, _whole(1)(value))
+    sets = tuple(tuple(map(_whole(0), rows)) for rows in value)
+    return _require(0 < len(sets) <= MOST_SPLITS, sets)
+
+
+def _positive(value: Any) -> float:
+    number = _require(0 < float(value) < math.inf, float(value))
+    return int(number) if number.is_integer() and number < 2**53 else number
 
 
 def _option(default: Any, parse: Callable[[Any], Any], form: str, text: str, **more: Any) -> Any:
@@ -135,6 +160,9 @@ class Options:
     )
     header: str | None = _option(None, _yes_or_no, "yes|no", "Whether a text table's first row of numbers holds names.")
     na_values: tuple[str, ...] = _list(_names, "V", "A number or a word that means a missing value.")
+    coordinates: Any = _option(
+        None, _table, "FILE", "A table of the variables' names and positions.", takes="a path or a DataFrame"
+    )
     select: tuple[str, ...] = _list(
         _names, "SUBSET", "Such as 22:16e6-17e6, lat=-30:30, time=1990:2020 or sample=@FILE."
     )
@@ -177,6 +205,12 @@ class Options:
         "The fewest shared rows that give a pair a value. Default: 10, or half of a smaller n.",
         takes="a whole number of at least 2",
     )
+    distance: str = _option(
+        "auto",
+        lambda value: str(value).strip(),
+        "auto|index|km|bp|cM|NAME",
+        "What lags and lengths are measured in. auto is km where there are latitudes and longitudes, else index.",
+    )
     c: str | float = _option(
         2.0,
         _word_or_number(("logn",), 0),
@@ -199,10 +233,24 @@ class Options:
     threshold: Threshold = _option(
         Threshold("fwer", 0.05),
         _threshold,
-        "fwer:A|r2:X|R",
-        "The least |r| of an edge, or a rule for it.",
-        takes="a number in (0, 1], alone for |r| or after r2: or fwer:",
+        "RULE",
+        "The least |r| of an edge, or a rule for it: fwer:A, fdr:Q, density:D, r2:X or cv.",
+        takes="cv, or a number in (0, 1], alone for |r| or after fwer:, fdr:, density: or r2:",
         part="graph",
+    )
+    score: str = _option(
+        SCORES[0], _one_of(*SCORES), "|".join(SCORES), "What is compared with the threshold.", part="graph"
+    )
+    splits: int | tuple[tuple[int, ...], ...] | None = _option(
+        None,
+        _splits,
+        "N",
+        "For cv: N random splits. Default: disjoint held-out sets.",
+        takes=f"a count up to {MOST_SPLITS:,}, or in Python each split's held-out row numbers",
+        part="graph",
+    )
+    min_distance: float | None = _option(
+        None, _positive, "D", "Drop the edges shorter than this.", takes="a positive number", part="graph"
     )
     screen: str = _option(
         "auto",
@@ -257,7 +305,8 @@ class Options:
         values = {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
         return values | {
             "threshold": self.threshold.value if self.threshold.rule == "number" else str(self.threshold),
-            "covariates": self.covariates if isinstance(self.covariates, str | None) else "a DataFrame",
+            "splits": self.splits if isinstance(self.splits, int | None) else "given",
+            **{name: "a DataFrame" for name in TABLES if not isinstance(values[name], str | None)},
         }
 
 
@@ -282,7 +331,17 @@ def parse_options(given: dict[str, Any], parts: tuple[str, ...]) -> Options:
         except (ValueError, TypeError, OverflowError):
             takes = about.get("takes", about["form"])
             raise InputError(f"{flag_of(name)} cannot be {value!r}. It takes {takes}.") from None
-    options = Options(**values)
+    return Options(**values)
+
+
+def check_together(options: Options) -> None:
+    """Refuse options that contradict each other."""
+    threshold = options.threshold
     if options.dim and options.transpose:
         raise InputError("--dim and --transpose both choose the observations. Give one of them.")
-    return options
+    if options.score == "correlation" and threshold.value > 1:
+        raise InputError(f"--threshold cannot be {threshold.value:g}, since no |r| is above 1. It takes a number in (0, 1].")
+    if options.score != "correlation" and threshold.rule not in ("cv", "number"):
+        raise InputError(f"--score {options.score} has no rule {threshold}. Give --threshold cv, or a number.")
+    if options.splits and threshold.rule != "cv":
+        raise InputError("--splits is for cross-validation. Give --threshold cv too, or leave it out.")

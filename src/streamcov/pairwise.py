@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamcov.kernels.gaps import add_hidden
 from streamcov.kernels.moments import Floats, add_overlap_sums, add_pair_products, add_recentred_sums
 from streamcov.runtime.grid import Index, length, positions_of, spans
+from streamcov.runtime.panels import lookup
 from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import Variables
 
@@ -81,7 +82,7 @@ class Correlations:
 
     def _filled(self, pairs: NDArray[np.integer], sums: Floats) -> Floats:
         count, x, y, _, _, xy = sums
-        (_, _, x_drift, x_gain), (_, _, y_drift, y_gain) = (self.data.scaling.read(side).T for side in pairs)
+        (_, _, x_drift, x_gain), (_, _, y_drift, y_gain) = (lookup(self.data.scaling, side).T for side in pairs)
         return (xy - x * y_drift - y * x_drift + count * x_drift * y_drift) * x_gain * y_gain
 
     def _finish(self, overlap: Overlap, doubtful: tuple[Any, ...], pairs: NDArray[np.integer]) -> tuple[Floats, Any]:

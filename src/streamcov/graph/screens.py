@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError
 from streamcov.graph.margins import Margins, Marks
 from streamcov.graph.nodes import Nodes
+from streamcov.graph.score import ADAPTIVE
 from streamcov.kernels import int8
 from streamcov.kernels.int8 import CAPACITY, DENSE, TILE, Dialect
 from streamcov.kernels.processor import working_dialects
@@ -30,6 +31,10 @@ EPSILON = 2.0**-24  # float32's relative rounding error
 SLACK = 1e-5  # covers ties, and the rounding of the marks and of the test itself
 DEEP_RUNS = 8  # the runs read at a time where whole codes do not fit
 CROWDED = 2.2  # at fewer standard errors than this, so many pairs pass by chance that a screen is wasted
+
+# The time of one pair, roughly, by each way to its product.
+PAIR_COSTS = {"avx512-folded": 0.8, "avx512-vnni": 1.0, "avx-vnni": 2.0, "avx2": 2.6}
+FLOAT32_COST, RECHECK_COST = 6.0, 250.0
 
 
 def blocks(left: slice, right: slice, width: int) -> Iterator[tuple[slice, slice]]:
@@ -152,16 +157,16 @@ class Int8Screen:
 Screen = NoScreen | Float32Screen | Int8Screen
 
 
-def choose_dialect(option: str, executor: Executor) -> Dialect | None:
-    """The forced 8-bit dialect or the fastest, as one of the workers finds. None if there is to be none."""
+def choose_dialects(option: str, executor: Executor) -> list[Dialect]:
+    """The 8-bit dialects that the option allows and one of the workers can run, the fastest first."""
     if option in (NoScreen.name, Float32Screen.name):
-        return None
+        return []
     (working,) = executor.run("Processor", [Task(working_dialects)])
     allowed = [dialect for dialect in working if option in ("auto", dialect.name)]
     if not allowed and option != "auto":
         names = ", ".join(["auto", *(dialect.name for dialect in working), Float32Screen.name, NoScreen.name])
         raise InputError(f"This processor cannot run --screen {option}. Give one of: {names}.")
-    return allowed[0] if allowed else None
+    return allowed
 
 
 def _encode(
@@ -177,19 +182,31 @@ def _encode(
     return np.concatenate([marks for _, marks in parts], axis=1)
 
 
+def _recheck_cost(floor: float, n: int) -> float:
+    """For the share of independent pairs that pass a screen at that floor."""
+    return RECHECK_COST * math.erfc(max(floor, 0) * math.sqrt(n / 2))
+
+
+def _cost(dialect: Dialect, t: float, peak: float, n: int) -> float:
+    """Coarser levels are faster to multiply, but leave more pairs to recheck."""
+    return PAIR_COSTS[dialect.name] + _recheck_cost(t - 2 * dialect.likely_error(peak, n), n)
+
+
 def make_screen(
-    option: str, dialect: Dialect | None, variables: Variables, nodes: Nodes, t: float, plan: Plan, executor: Executor
+    option: str, dialects: list[Dialect], variables: Variables, nodes: Nodes, t: float, plan: Plan, executor: Executor
 ) -> Screen:
     """The forced screen, or the coarsest one that still rules most pairs out."""
-    n = plan.n
+    n = variables.n
     chance = CROWDED / math.sqrt(n)
-    if option == NoScreen.name or (option == "auto" and t < chance):
+    if option == NoScreen.name or nodes.score.name == ADAPTIVE or (option == "auto" and t < chance):
         return NoScreen()
     # A block's bytes: its sums twice over, and two sides of raw values, float32 or deep codes.
     widths = (TILE * k for k in (4, 3, 2) if 8 * (TILE * k) ** 2 + 40 * ROW_BLOCK * TILE * k <= plan.task_bytes // 2)
     float32 = Float32Screen(Margins.of(nodes, variables, plan, executor), next(widths, TILE))
     peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
-    if dialect is None or (option == "auto" and t - 2 * dialect.likely_error(np.median(peaks), n) < chance):
+    costs = {dialect: _cost(dialect, t, float(np.median(peaks)), n) for dialect in dialects}
+    dialect = min(costs, key=costs.__getitem__, default=None)
+    if dialect is None or (option == "auto" and costs[dialect] > FLOAT32_COST + _recheck_cost(t, n)):
         return float32
 
     words = math.prod(dialect.code_shape(n))

@@ -16,6 +16,12 @@ def critical_r(tail: float, n: Any) -> Floats:
     return np.where(n > 2, np.sqrt(scipy.special.betainccinv(0.5, (n - 2) / 2, tail)), np.inf)
 
 
+def two_sided_tail(size: Floats, n: Floats) -> Floats:
+    """The inverse of `critical_r`."""
+    with np.errstate(all="ignore"):
+        return np.where(n > 2, 2 * scipy.special.stdtr(n - 2, -size * np.sqrt((n - 2) / (1 - size * size))), 1)
+
+
 def shape(skewness: Floats, kurtosis: Floats, n: NDArray[np.integer]) -> Floats:
     """Each variable's distance from Gaussian, beyond sampling noise."""
     return np.sqrt(np.maximum(np.maximum(skewness**2, kurtosis - 3) - np.sqrt(24 / n), 0))

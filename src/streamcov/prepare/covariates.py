@@ -1,17 +1,12 @@
 """A table of covariates, as columns of numbers in the order of the observations."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
-from streamcov.options import Options
-from streamcov.sources.opening import open_any
+from streamcov.sources.opening import MOST_COLUMNS, open_table, table_numbers
 from streamcov.sources.source import SAMPLE, Request, Source
-
-MOST_COLUMNS = 1000
 
 
 def _by_key(ours: pd.Index, theirs: pd.Index, kind: str, title: str) -> NDArray[np.intp]:
@@ -67,20 +62,9 @@ def _rows(table: Source, source: Source, times: pd.Index | None) -> NDArray[np.i
 
 def read_covariates(source: Source, times: pd.Index | None, request: Request) -> tuple[NDArray[np.float64], list[str]]:
     """An array (observations, columns), and the covariates' names. Text gives a column for each of its values."""
-    table = open_any(
-        request.options.covariates, Request(Options(na_values=request.options.na_values), request.scratch, True)
-    )
-    if "columns" not in table.details:
-        raise InputError(f"--covariates takes a table, and {table.title} is not one. Save it as CSV.")
-    rows, numbers = _rows(table, source, times), {}
-    if table.p > MOST_COLUMNS:
-        raise InputError(f"{table.title} has {table.p:,} covariates; the limit is {MOST_COLUMNS:,}. Is it transposed?")
-    if table.p:
-        part = table.part((slice(0, table.n),), (slice(0, table.p),))
-        values = part.read(np.dtype("f8"), request.options.na_numbers, table.title)[rows]
-        numbers = dict(enumerate(values.T))
-    names = list(table.labels()["variable"].values)
-    columns: list[Any] = list(numbers.values())
+    table = open_table(request.options.covariates, "--covariates", request)
+    rows, numbers = _rows(table, source, times), table_numbers(table, request.options)
+    names, columns = [name for name, _ in numbers], [column[rows] for _, column in numbers]
     for name, label in table.coordinates(table.observation_dims).items():
         if (
             name not in (SAMPLE, "time")

@@ -1,5 +1,6 @@
 """A summary or a plan in words, with the hints that follow from it."""
 
+import math
 from typing import Any
 
 from streamcov.runtime.resources import size_text
@@ -82,15 +83,29 @@ def band_lines(band: Summary) -> list[str]:
     )
 
 
+def chance_text(graph: Summary) -> str:
+    found, resolution = graph["chance_edges"], graph["chance_resolution"]
+    if found:
+        return f"chance alone would give about {float(f'{found:.2g}'):,.10g} of them, by a shuffled sample"
+    return (
+        f"chance alone would give fewer than {math.ceil(float(f'{3 * resolution:.2g}')):,}: a shuffled sample had none"
+    )
+
+
 def graph_lines(graph: Summary) -> list[str]:
     rule = "" if graph["rule"] == "number" else f", by the rule {graph['rule']}"
-    removed = graph["not_significant"]
+    if old := graph.get("raised_from"):
+        rule += f", among those at {old['threshold']:.4g}" + f" by the rule {old['rule']}" * (old["rule"] != "number")
+    size = {"correlation": "|r|", "covariance": "|s|", "adaptive": "an adaptive score"}[graph["score"]]
+    square = "" if graph["r2"] is None else f" (r2 >= {graph['r2']:.4g})"
+    weak, near = graph["not_significant"], graph["too_near"]
+    more = f"more pairs reach {old['threshold']:.4g}" if old else "more pairs reach it"
     return _lines(
         "Graph",
-        f"{graph['edges']:,} edges with |r| >= {graph['threshold']:.4g} (r2 >= {graph['r2']:.4g}){rule}",
-        f"{removed:,} more pairs reach it, but are too weak for their skewed or sparse variables or their overlap"
-        if removed
-        else "",
+        f"{graph['edges']:,} edges with {size} >= {graph['threshold']:.4g}{square}{rule}",
+        chance_text(graph),
+        weak and f"{weak:,} {more}, but are too weak for their skewed or sparse variables or their overlap",
+        near and f"{near:,} {more}, but are nearer than {graph['min_distance']:,} ({graph['unit']})",
     )
 
 

@@ -1,8 +1,9 @@
-"""The Parquet parts under OUT/edges."""
+"""The Parquet parts under OUT/edges. `more` names the float64 columns that follow i, j, r and n."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,45 +11,55 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from streamcov.errors import InputError
 from streamcov.runtime.panels import replacing
 
 EDGES = "edges"
 PARTS = "part-*.parquet"
-SCHEMA = pa.schema([("i", pa.int32()), ("j", pa.int32()), ("r", pa.float64()), ("n", pa.int32())])
-EDGE_BYTES = 9  # about, on disk: r does not compress, and the rest nearly vanishes
 GROUP_EDGES = 2**17
+Columns = dict[str, NDArray[Any]]
 
 
-def _open_part(path: Path) -> pq.ParquetWriter:
+def edge_bytes(more: Sequence[str] = ()) -> int:
+    """About, on disk: floats do not compress, and the rest nearly vanishes."""
+    return 9 + 8 * len(more)
+
+
+def _schema(more: Sequence[str]) -> pa.Schema:
+    return pa.schema({"i": pa.int32(), "j": pa.int32(), "r": pa.float64(), "n": pa.int32()} | dict.fromkeys(more, "f8"))
+
+
+def _open_part(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
     ends = dict.fromkeys("ij", "DELTA_BINARY_PACKED")
-    return pq.ParquetWriter(path, SCHEMA, compression="none", use_dictionary=["n"], column_encoding=ends)
+    return pq.ParquetWriter(path, schema, compression="none", use_dictionary=["n"], column_encoding=ends)
 
 
 class EdgeWriter:
     """Gathers edges into row groups. Without edges it makes no file."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._waiting: list[tuple[NDArray[np.generic], ...]] = []
+    def __init__(self, path: Path, more: Sequence[str]) -> None:
+        self._path, self._schema = path, _schema(more)
+        self._waiting: list[Mapping[str, NDArray[Any]]] = []
         self._count = 0
         self._writer: pq.ParquetWriter | None = None
         self.n_bytes = 0
 
-    def add(
-        self, i: NDArray[np.integer], j: NDArray[np.integer], r: NDArray[np.float64], n: NDArray[np.integer]
-    ) -> None:
-        if len(r):
-            self._waiting.append((i.astype(np.int32), j.astype(np.int32), r, n.astype(np.int32)))
-            self._count += len(r)
+    def add(self, columns: Mapping[str, NDArray[Any]]) -> None:
+        if count := len(columns["r"]):
+            self._waiting.append(columns)
+            self._count += count
         if self._count >= GROUP_EDGES:
             self.flush()
 
     def flush(self) -> None:
         if not self._waiting:
             return
-        columns = [np.concatenate(parts) for parts in zip(*self._waiting, strict=True)]
-        self._writer = self._writer or _open_part(self._path)
-        self._writer.write_table(pa.table(columns, schema=SCHEMA))
+        columns = [
+            np.concatenate([batch[column.name] for batch in self._waiting], dtype=column.type.to_pandas_dtype())
+            for column in self._schema
+        ]
+        self._writer = self._writer or _open_part(self._path, self._schema)
+        self._writer.write_table(pa.table(columns, schema=self._schema))
         self._waiting, self._count = [], 0
 
     def close(self) -> None:
@@ -58,20 +69,42 @@ class EdgeWriter:
 
 
 @contextmanager
-def edge_writer(folder: Path, name: str) -> Iterator[EdgeWriter]:
+def edge_writer(folder: Path, name: str, more: Sequence[str]) -> Iterator[EdgeWriter]:
     """Writes one part, whole or not at all."""
-    with replacing(folder / EDGES / PARTS.replace("*", name)) as path, closing(EdgeWriter(path)) as writer:
+    with replacing(folder / EDGES / PARTS.replace("*", name)) as path, closing(EdgeWriter(path, more)) as writer:
         yield writer
         writer.flush()
 
 
-def write_empty_part(folder: Path) -> None:
+def write_empty_part(folder: Path, more: Sequence[str]) -> None:
     """So that a graph without edges still reads with its columns."""
-    (folder / EDGES).mkdir()
-    _open_part(folder / EDGES / PARTS.replace("*", "schema")).close()
+    (folder / EDGES).mkdir(parents=True, exist_ok=True)
+    _open_part(folder / EDGES / PARTS.replace("*", "schema"), _schema(more)).close()
 
 
-def read_edges(folder: Path) -> pd.DataFrame:
-    parts = [str(path) for path in (folder / EDGES).glob(PARTS)]
-    table = pq.read_table(parts, schema=SCHEMA, partitioning=None) if parts else SCHEMA.empty_table()
+def list_parts(folder: Path) -> dict[str, Path]:
+    """By the names that they were written under."""
+    return {path.stem.removeprefix("part-"): path for path in sorted((folder / EDGES).glob(PARTS))}
+
+
+def checked_parts(folder: Path, n_edges: int) -> dict[str, Path]:
+    parts = list_parts(folder)
+    try:
+        found = sum(pq.read_metadata(path).num_rows for path in parts.values())
+    except pa.ArrowInvalid as error:
+        raise InputError(f"A part of {folder / EDGES} is damaged. Run its command again with --overwrite.") from error
+    if found != n_edges or not parts:
+        raise InputError(f"{folder} holds {found:,} edges, not {n_edges:,}. Run its command again with --overwrite.")
+    return parts
+
+
+def read_batches(path: Path) -> Iterator[Columns]:
+    with pq.ParquetFile(path) as file:
+        for group in range(file.num_row_groups):
+            table = file.read_row_group(group, use_threads=False)
+            yield {name: table[name].to_numpy() for name in table.column_names}
+
+
+def read_edges(parts: Mapping[str, Path], filters: Any = None) -> pd.DataFrame:
+    table = pq.read_table([str(path) for path in parts.values()], partitioning=None, filters=filters)
     return table.sort_by([("i", "ascending"), ("j", "ascending")]).to_pandas()

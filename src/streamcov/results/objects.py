@@ -1,9 +1,7 @@
 """What the Python calls return. Values are read from OUT when first asked for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,42 +10,14 @@ import xarray as xr
 
 from streamcov.errors import InputError
 from streamcov.results.describe import band_lines, describe_result, graph_lines
-from streamcov.results.edges import read_edges
-from streamcov.results.folder import read_summary
+from streamcov.results.edges import checked_parts, read_edges
 from streamcov.results.store import open_estimate, read_group
-from streamcov.runtime.resources import memory_limit, size_text
+from streamcov.results.stored import Stored, check_fits
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 SPARSE_BYTES = 64  # at the peak of building a sparse matrix, for each entry of one triangle
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Stored:
-    """A finished OUT."""
-
-    path: Path
-    summary: dict[str, Any]
-    owner: Any = None  # keeps a temporary folder alive for as long as any object reads from it
-
-    @property
-    def folder(self) -> Path:
-        if read_summary(self.path)["run_id"] != self.summary["run_id"]:
-            raise InputError(f"A later run has replaced the result in {self.path}. Open it again.")
-        return self.path
-
-    @cached_property
-    def variables(self) -> xr.Dataset:
-        return read_group(self.folder, "variables")
-
-
-def _check_fits(entries: int, instead: Path) -> None:
-    if entries * SPARSE_BYTES > memory_limit():
-        raise InputError(
-            f"{entries:,} entries need about {size_text(entries * SPARSE_BYTES)} of memory, and there is "
-            f"{size_text(memory_limit())}. Read {instead} in parts."
-        )
 
 
 def _symmetric(upper: Any) -> "csr_array":
@@ -88,7 +58,7 @@ class Band:
         """The p × p estimate. If it was not stored, it is computed from the input."""
         from scipy.sparse import dia_array
 
-        _check_fits(self.summary["entries"], self._stored.path / "results.zarr/band/estimate")
+        check_fits(self.summary["entries"] * SPARSE_BYTES, "The band", "export")
         if not self.summary["estimate_stored"]:
             return self._recompute(self._stored).to_sparse()
         diagonals = np.asarray(open_estimate(self._stored.folder)[:])
@@ -106,8 +76,8 @@ class Band:
 class Graph:
     """Every pair of variables whose |r| reaches the threshold."""
 
-    def __init__(self, stored: Stored) -> None:
-        self._stored = stored
+    def __init__(self, stored: Stored, raised: Any) -> None:
+        self._stored, self._raised = stored, raised
         self.summary: dict[str, Any] = stored.summary["graph"]
         self.threshold: float = self.summary["threshold"]
         self.n_edges: int = self.summary["edges"]
@@ -116,18 +86,28 @@ class Graph:
     @cached_property
     def edges(self) -> pd.DataFrame:
         """The columns i < j (positions in the flattened input), r and n, sorted by i and j."""
-        _check_fits(self.n_edges, self._stored.path / "edges")
-        edges = read_edges(self._stored.folder)
-        if len(edges) != self.n_edges:
-            raise InputError(
-                f"{self._stored.path} holds {len(edges):,} edges, not {self.n_edges:,}. Run its command again."
-            )
-        return edges
+        check_fits(self.n_edges * SPARSE_BYTES, "The edges", "export")
+        return read_edges(checked_parts(self._stored.folder, self.n_edges))
 
     @cached_property
+    def curves(self) -> xr.Dataset:
+        """Over `threshold`: the edges, `sampled` below t, and those that chance would give."""
+        return read_group(self._stored.folder, "graph")
+
+    @property
     def counts(self) -> xr.DataArray:
-        """How many of the edges reach each higher `threshold`."""
-        return read_group(self._stored.folder, "graph")["edges"]
+        return self.curves["edges"]
+
+    def above(self, t: Any, out: Any = None, **options: Any) -> Any:
+        return self._raised(self, out, threshold=t, **options)
+
+    @property
+    def cv(self) -> xr.DataArray | None:
+        return self.curves["cv"].rename(cv_threshold="threshold") if "cv" in self.curves else None
+
+    @property
+    def splits(self) -> list[Any]:
+        return [np.flatnonzero(rows) for rows in self.curves.get("held_out", [])]
 
     @property
     def variables(self) -> xr.Dataset:
@@ -152,11 +132,11 @@ class Graph:
 class Result:
     """A finished run. `band` or `graph` is None if the run did not compute it."""
 
-    def __init__(self, stored: Stored, recompute: Callable[[Stored], Band]) -> None:
+    def __init__(self, stored: Stored, recompute: Callable[[Stored], Band], raised: Any) -> None:
         self._stored = stored
         self.path, self.summary = stored.path, stored.summary
         self.band = Band(stored, recompute) if "band" in self.summary else None
-        self.graph = Graph(stored) if "graph" in self.summary else None
+        self.graph = Graph(stored, raised) if "graph" in self.summary else None
 
     @property
     def variables(self) -> xr.Dataset:

@@ -1,5 +1,6 @@
 """OUT/results.zarr: the groups `variables`, `band` and `graph`."""
 
+import shutil
 import warnings
 from pathlib import Path
 from typing import Any, Literal
@@ -7,7 +8,6 @@ from typing import Any, Literal
 import numpy as np
 import xarray as xr
 import zarr
-from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 
 from streamcov.runtime.variables import EMPTY, STATUSES, Variables
@@ -15,7 +15,7 @@ from streamcov.sources.source import Source
 
 STORE = "results.zarr"
 GROUPS = ("variables", "band", "graph")
-PER_VARIABLE = ("mean", "variance", "count", "status", "degree")
+PER_VARIABLE = ("mean", "variance", "count", "status", "degree", "mean_edge_length", "area", "area_weighted_degree")
 ENTRY_BYTES = 8
 
 
@@ -54,7 +54,7 @@ def _stored_label(label: xr.Variable) -> xr.Variable:
     return stored
 
 
-def write_variables(folder: Path, source: Source, variables: Variables, degree: NDArray[np.int64] | None) -> None:
+def write_variables(folder: Path, source: Source, variables: Variables, maps: dict[str, Any]) -> None:
     status = variables.status
     with np.errstate(over="ignore"):
         variance = variables.deviation() ** 2
@@ -63,14 +63,24 @@ def write_variables(folder: Path, source: Source, variables: Variables, degree: 
         "variance": np.where(status == EMPTY, np.nan, variance),
         "count": variables.records["count"],
         "status": status,
+        **maps,
     }
-    if degree is not None:
-        columns["degree"] = degree
     dims, shape = [_stored_name(dim) for dim in source.variable_dims], source.shape(source.variable_dims)
     labels = {_stored_name(name): _stored_label(label) for name, label in source.labels().items()}
     dataset = xr.Dataset({name: (dims, column.reshape(shape)) for name, column in columns.items()}, labels)
     dataset["status"].attrs = {"flag_values": list(range(len(STATUSES))), "flag_meanings": " ".join(STATUSES)}
     write_group(folder, "variables", dataset)
+
+
+def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[str, Any]) -> None:
+    """The store in `source`, with another graph's curves and per-variable columns."""
+    variables = read_group(source, "variables").drop_encoding()
+    for name, column in maps.items():
+        variables[name] = variables[name].copy(data=column.reshape(variables[name].shape))
+    write_group(folder, "variables", variables)
+    write_group(folder, "graph", curves)
+    if (source / STORE / "band").exists():
+        shutil.copytree(source / STORE / "band", folder / STORE / "band")
 
 
 def create_estimate(folder: Path, shape: tuple[int, int], chunks: tuple[int, int]) -> None:

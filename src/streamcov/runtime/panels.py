@@ -4,6 +4,7 @@ Each box of a matrix is written by one task, whole or not at all. Reading a box 
 """
 
 import mmap
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamcov.kernels.transpose import transpose_into
-from streamcov.runtime.grid import Grid, Index, compact, length, outer
+from streamcov.runtime.grid import Grid, Index, compact, length, outer, positions_of
 
 
 @contextmanager
@@ -28,6 +29,10 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _all(rows: Index | None, grid: Grid) -> Index:
+    return slice(0, grid.size) if rows is None else rows
 
 
 def _c_order(values: NDArray[Any]) -> NDArray[Any]:
@@ -55,9 +60,9 @@ class MemoryPanels:
         else:
             self.values[outer(variables, rows)] = _c_order(values)
 
-    def read(self, variables: Index, rows: slice | None = None) -> NDArray[Any]:
+    def read(self, variables: Index, rows: Index | None = None) -> NDArray[Any]:
         """A C-ordered array (variables, rows), not to be written to."""
-        return np.ascontiguousarray(self.values[variables, rows or slice(None)])
+        return np.ascontiguousarray(self.values[outer(variables, _all(rows, self.rows))])
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,9 +79,9 @@ class DiskPanels:
         with replacing(self._path(variable_box, row_box)) as path:
             path.write_bytes(_c_order(values).data)
 
-    def read(self, variables: Index, rows: slice | None = None) -> NDArray[Any]:
+    def read(self, variables: Index, rows: Index | None = None) -> NDArray[Any]:
         """A C-ordered array (variables, rows)."""
-        rows = rows or slice(0, self.rows.size)
+        rows = _all(rows, self.rows)
         out = np.empty((length(variables), length(rows)), self.dtype)
         row_boxes = [(*found, self.rows.box_size(found[0])) for found in self.rows.locate(rows)]
         for variable_box, places, offsets in self.variables.locate(variables):
@@ -108,12 +113,49 @@ class ChosenPanels:
     def dtype(self) -> np.dtype[Any]:
         return self.source.dtype
 
-    def read(self, variables: Index, rows: slice | None = None) -> NDArray[Any]:
+    def read(self, variables: Index, rows: Index | None = None) -> NDArray[Any]:
         return self.source.read(compact(self.positions.read(variables)[:, 0]), rows)
 
 
+@dataclass(frozen=True, slots=True)
+class Twinned:
+    """After the variables of other panels, the same again, with their rows in the `order` given."""
+
+    source: "Panels"
+    order: "Panels | None" = None
+
+    @property
+    def variables(self) -> Grid:
+        return Grid.regular(2 * self.source.variables.size)
+
+    @property
+    def rows(self) -> Grid:
+        return self.source.rows
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.source.dtype
+
+    def read(self, variables: Index, rows: Index | None = None) -> NDArray[Any]:
+        rows = _all(rows, self.rows)
+        twin, originals = np.divmod(positions_of(variables), self.source.variables.size)
+        out = np.empty((len(twin), length(rows)), self.dtype)
+        for chosen, order in ((twin == 0, rows), (twin == 1, self.order.read(rows)[:, 0] if self.order else rows)):
+            if chosen.any():
+                out[chosen] = self.source.read(originals[chosen], order if isinstance(order, slice) else compact(order))
+        return out
+
+
 WritablePanels = MemoryPanels | DiskPanels
-Panels = WritablePanels | ChosenPanels
+Panels = WritablePanels | ChosenPanels | Twinned
+
+
+def lookup(table: Panels, positions: NDArray[np.integer]) -> NDArray[Any]:
+    """A narrow table's rows at these positions, which may repeat."""
+    if not len(positions):
+        return np.empty((0, table.rows.size), table.dtype)
+    first = int(positions.min())
+    return table.read(slice(first, int(positions.max()) + 1)).take(positions - first, axis=0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +163,15 @@ class Workspace:
     """Makes a run's panels: in `folder`, or in memory if there is none."""
 
     folder: Path | None
+
+    @contextmanager
+    def temporary(self) -> Iterator["Workspace"]:
+        """For panels that are needed only within the block."""
+        if self.folder is None:
+            yield self
+            return
+        with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as folder:
+            yield Workspace(Path(folder))
 
     def panels(self, variables: Grid, rows: Grid, dtype: DTypeLike) -> WritablePanels:
         if self.folder is None:

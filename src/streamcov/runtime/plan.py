@@ -75,8 +75,8 @@ class Plan:
         return max(1, min(self.task_bytes // 48, 2**21) // n_rows)
 
 
-def make_plan(layout: Layout, resources: Resources, with_codes: bool) -> Plan:
-    """Share out the memory, or say how much would do."""
+def make_plan(layout: Layout, resources: Resources, with_codes: bool, copy_itemsize: int = 0) -> Plan:
+    """Share out the memory, or say how much would do. Cross-validation needs a copy of the prepared values."""
     n, p, rows = layout.n, layout.variables.size, layout.observations.size
     # A value in flight is compressed, decompressed and in its box; later it is decoded and transposed.
     value_bytes = 3 * layout.read_itemsize + 2
@@ -94,7 +94,9 @@ def make_plan(layout: Layout, resources: Resources, with_codes: bool) -> Plan:
             f"{size_text(resources.memory)} of memory is too little for {n:,} observations of {p:,} variables. "
             f"Give --memory {needed}MB or more{each}{advice}."
         )
-    staged = int(p * (rows * layout.itemsize + n * (layout.prepared_itemsize + CODE_BYTES * with_codes)))
+    staged = int(
+        p * (rows * layout.itemsize + n * (layout.prepared_itemsize + copy_itemsize + CODE_BYTES * with_codes))
+    )
     in_memory = not resources.cluster and staged + threads * max(least, min(ROOMY_TASK_BYTES, staged)) <= room
     task_bytes = max(least, min((room - staged * in_memory) // threads, MOST_TASK_BYTES))
 

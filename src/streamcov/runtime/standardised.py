@@ -32,6 +32,11 @@ class Standardised:
     def row_blocks(self) -> list[slice]:
         return even_spans(self.n, ROW_BLOCK)
 
+    @property
+    def in_place(self) -> bool:
+        """Whether pairs are summed where their values lie. Long variables are better off in cached blocks."""
+        return isinstance(self.values, MemoryPanels) and self.n <= 4 * ROW_BLOCK
+
     def read(
         self, variables: Index, rows: slice | None = None, dtype: DTypeLike = np.float64, fill: float = 0.0
     ) -> NDArray[Any]:
@@ -57,8 +62,13 @@ class Standardised:
 
     def pair_sums(self, add: Any, width: int, pairs: NDArray[np.integer], whole: bool = False) -> NDArray[np.float64]:
         """The `width` sums that the kernel `add` makes for each of the (2, m) pairs, over row blocks or `whole`."""
+        out = np.zeros((pairs.shape[1], width))
+        if self.in_place:
+            every = slice(0, self.p)
+            add(self.values.read(every), self.scaling.read(every), np.ascontiguousarray(pairs, np.intp), out)
+            return out
         positions, places = np.unique(pairs, return_inverse=True)
-        variables, out = compact(positions), np.zeros((pairs.shape[1], width))
+        variables = compact(positions)
         scaling = self.scaling.read(variables)
         for rows in even_spans(self.n, self.n if whole else max(ROW_BLOCK, 2**21 // len(positions))):
             add(self.values.read(variables, rows), scaling, np.ascontiguousarray(places.reshape(2, -1)), out)

@@ -118,16 +118,21 @@ class Variables:
         return self.records["count"].clip(1) / self.n
 
     @property
-    def mean(self) -> Floats:
-        mean = np.ldexp(self.records["centre"] + self.records["drift"], self.records["exponent"])
-        return np.where(self.status == EMPTY, np.nan, 0 if self.standardize else mean)
+    def centre(self) -> Floats:
+        """The mean of the staged values."""
+        return np.ldexp(self.records["centre"] + self.records["drift"], self.records["exponent"])
 
-    def deviation(self, standardize: bool = False) -> Floats:
-        """The standard deviation, with the divisor `count`; 0 if skipped."""
-        if standardize or self.standardize:
-            return 1.0 * (self.status == USED)
+    @property
+    def mean(self) -> Floats:
+        return np.where(self.status == EMPTY, np.nan, 0 if self.standardize else self.centre)
+
+    def spread(self) -> Floats:
+        """The standard deviation of the staged values, with the divisor `count`; 0 if skipped."""
         present = np.ldexp(self.records["deviation"], self.records["exponent"])
         return present if self.pairwise else present * np.sqrt(self.share)
+
+    def deviation(self, standardize: bool = False) -> Floats:
+        return 1.0 * (self.status == USED) if standardize or self.standardize else self.spread()
 
     def skewness_and_kurtosis(self, filled: bool) -> tuple[Floats, Floats]:
         share = self.share if filled else 1

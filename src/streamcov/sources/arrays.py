@@ -12,6 +12,7 @@ import xarray as xr
 from streamcov.errors import InputError
 from streamcov.options import Options
 from streamcov.sources.choose import choose_array, choose_observations, may_be_ordered
+from streamcov.sources.coordinates import NAMES, claim_to
 from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import Source, frame_of, holds_times
 
@@ -41,13 +42,20 @@ def contents_of(data: Any) -> Contents:
     return Contents({"": array.to_dataset(name=str(array.name) if named else "data")})
 
 
-def _decode(dataset: xr.Dataset) -> xr.Dataset:
-    """Apply CF's masks and packing, lazily."""
+def _decode(dataset: xr.Dataset, options: Options) -> xr.Dataset:
+    """Apply CF's masks and packing, lazily. Positions count as coordinates even where the file does not say so."""
     dataset = dataset.copy()
     for variable in dataset.data_vars.values():
         for name in {"scale_factor", "add_offset"} & set(variable.attrs):
             variable.attrs[name] = np.float64(np.squeeze(variable.attrs[name]))  # float32 would round the values
-    return xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
+    dataset = xr.decode_cf(dataset, decode_times=False, decode_timedelta=False)
+    widest = max((array.ndim for array in dataset.data_vars.values()), default=0)
+    return dataset.set_coords(
+        name
+        for name, array in dataset.data_vars.items()
+        if name not in options.var and array.ndim < widest
+        if name == options.distance or any(claim_to(axis, name, array.variable) for axis in NAMES)
+    )
 
 
 def _coordinate(variable: xr.Variable) -> xr.Variable:
@@ -79,7 +87,7 @@ def _checked(name: str, array: xr.DataArray, first: xr.DataArray, title: str) ->
 def array_source(contents: Contents, options: Options, title: str, one_of_many: bool = False) -> Source:
     """A file that is `one_of_many` may hold one time step, with its time as a scalar."""
     with warnings.catch_warnings(action="ignore", category=xr.SerializationWarning):
-        groups = {path: _decode(group) for path, group in contents.groups.items()}
+        groups = {path: _decode(group, options) for path, group in contents.groups.items()}
         chosen = dict(choose_array(groups, var, title) for var in options.var or [None])
         arrays = [_checked(name, array, next(iter(chosen.values())), title) for name, array in chosen.items()]
         frame, mosaics = _frame(arrays[0]), [Mosaic.of(array.variable) for array in arrays]

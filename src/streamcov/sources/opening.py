@@ -6,13 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import zarr
 
 from streamcov.errors import InputError
+from streamcov.options import Options
 from streamcov.sources import anndata, zarr_store
 from streamcov.sources.arrays import array_source, contents_of
 from streamcov.sources.bed import open_bed
+from streamcov.sources.coordinates import with_coordinates
 from streamcov.sources.genotypes import companion
 from streamcov.sources.joining import join_sources, natural_order
 from streamcov.sources.limits import check_size
@@ -23,6 +26,7 @@ from streamcov.sources.subset import subset
 from streamcov.sources.tables.opening import frame_source, table_source
 from streamcov.sources.vcf import CALLS, open_vcf, vcf_zarr_source
 
+MOST_COLUMNS = 1000
 MAIN_FILES = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen"}
 INDEXES = {".tbi", ".csi", ".log", ".nosex", ".crc"}  # that a pattern for their data files also matches
 
@@ -114,6 +118,26 @@ def open_any(data: Any, request: Request) -> Source:
     return array_source(contents_of(data), request.options, "the data")
 
 
+def open_table(data: Any, option: str, request: Request) -> Source:
+    """A small table that an option names."""
+    table = open_any(data, Request(Options(na_values=request.options.na_values), request.scratch, True))
+    if "columns" not in table.details:
+        raise InputError(f"{option} takes a table, and {table.title} is not one. Save it as CSV.")
+    if table.p > MOST_COLUMNS:
+        raise InputError(f"{table.title} has {table.p:,} columns; the limit is {MOST_COLUMNS:,}. Is it transposed?")
+    return table
+
+
+def table_numbers(table: Source, options: Options) -> list[tuple[str, Any]]:
+    """The columns of numbers, with their names."""
+    if not table.p:
+        return []
+    values = table.part((slice(0, table.n),), (slice(0, table.p),)).read(
+        np.dtype("f8"), options.na_numbers, table.title
+    )
+    return list(zip(table.labels()["variable"].values, values.T, strict=True))
+
+
 def open_source(data: Any, request: Request) -> Source:
     """Open `data` and take its subset. Only tables and VCF files have their values read, into scratch."""
     source, options = open_any(data, request), request.options
@@ -122,6 +146,10 @@ def open_source(data: Any, request: Request) -> Source:
             raise InputError(f"--{name} is for tables, and {source.title} is not one. Leave it out.")
     if options.maf is not None and not source.genotypes:
         raise InputError(f"--maf is for genotype files, and {source.title} is not one. Leave it out.")
+    if options.coordinates is not None:
+        table = open_table(options.coordinates, "--coordinates", request)
+        labels = {name: label.values for name, label in table.coordinates(table.observation_dims).items()}
+        source = with_coordinates(source, labels | dict(table_numbers(table, options)), table.title)
     source = subset(source, options)
     check_size(source.n, source.p, f"in {source.title}")
     return source

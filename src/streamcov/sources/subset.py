@@ -130,7 +130,7 @@ def _listed(values: NDArray[Any], key: str, text: str, title: str) -> Mask:
 
 def _mask(source: Source, key: str, text: str) -> xr.Variable:
     if key == "index" and len(source.variable_dims) == 1:
-        coordinate = xr.Variable(source.variable_dims, np.arange(source.p))
+        coordinate: xr.Variable = xr.Variable(source.variable_dims, np.arange(source.p))
     else:
         coordinate = _coordinate(source, key)
     if holds_times(coordinate):

@@ -77,7 +77,7 @@ def absolute(store: Store) -> Store:
     """Under another working directory, a store with a relative path would hold nothing."""
     if isinstance(store, LocalStore):
         return LocalStore(store.root.absolute(), read_only=True)
-    if isinstance(store, ZipStore):
+    if isinstance(store, ZipStore) and store.path:
         return ZipStore(store.path.absolute(), mode="r")
     return store
 

@@ -1,5 +1,6 @@
 """Where a text table's header and data begin, from its first rows."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -64,6 +65,17 @@ def _is_header(
     return _numbers_are_names(values[0], values[1:])
 
 
+def _pattern(label: str) -> str:
+    return re.sub(r"\d+", "0", label)
+
+
+def _is_spoilt_data(row: NDArray[np.object_], numeric: NDArray[np.bool_], numbers: int, labels: list[set[str]]) -> bool:
+    """Whether a row with text in place of numbers is an observation all the same, so that reading must name it."""
+    labelled = [_pattern(cell) in column for cell, column in zip(row[~numeric], labels, strict=True)]
+    errors = any(re.fullmatch(r"#[A-Z/0]+[!?]", cell) for cell in row[numeric])
+    return errors or (all(labelled) if labelled else bool(numbers) and not any(map(is_label_name, row)))
+
+
 def find_head(rows: list[Row], header: str | None, na_values: tuple[str, ...], semicolons: bool) -> Head:
     """`header` is "yes", "no", or None to tell from the rows."""
     filled = [k for k, row in enumerate(rows) if any(cell.strip() for cell in row)]
@@ -87,7 +99,9 @@ def find_head(rows: list[Row], header: str | None, na_values: tuple[str, ...], s
     is_full = n_filled > np.median(n_filled[is_late]) / 2
     first_data = int(np.argmax(is_data & is_full))
     # Above the data may stand titles, a row of groups and a row of units. The names are the most varied.
+    labels = [set(map(_pattern, column)) - {""} for column in cells[first_data:, ~numeric].T]
     above = [k for k in range(first_data) if is_full[k] and n_texts[k] > n_numbers[k]]
+    above = [k for k in above if k == above[0] or not _is_spoilt_data(cells[k], numeric, n_numbers[k], labels)]
     found = max(above, key=lambda k: (len(set(cells[k]) - {""}), order[k] - k), default=None)
     if found is None:
         while first_data and is_data[first_data - 1] and not n_texts[first_data - 1]:

@@ -20,6 +20,7 @@ from streamcov.sources.tables.times import TimeReader, looks_like_times, texts_o
 from streamcov.sources.tables.wide import ROWS, TIME, TOTALS, VARIABLE, Spool
 
 BLOCK_CELLS = 2**22
+Key = tuple[str, ...]  # the names of a series
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +36,7 @@ class _Readings:
 
 
 def _spool_readings(
-    table: Table, names: tuple[str, ...], series: dict[tuple[str, ...], int], request: Request
+    table: Table, names: tuple[str, ...], series: dict[Key, int], request: Request
 ) -> Iterator[_Readings]:
     columns, folder = [find_column(table, name, "--long") for name in names], request.scratch()
     for block in table.blocks(sorted(set(columns)), together=True):
@@ -86,12 +87,12 @@ def _time_keys(readings: list[_Readings], name: str) -> Any:
     return lambda times: times.astype(float) if numeric else times
 
 
-def _refuse_duplicates(readings: list[_Readings], rows_of: Any, cell: tuple[int, int], name: str) -> None:
+def _refuse_duplicates(readings: list[_Readings], rows_of: Any, row: int, own: NDArray[np.bool_], name: str) -> None:
     places = []
     for block in readings:
         arrays = block.load()
-        hits = (rows_of(arrays)[arrays["time"]] == cell[0]) & (arrays["series"] == cell[1]) & ~np.isnan(arrays["value"])
-        places += [f"{block.table.title}, {block.table.place(int(row))}" for row in arrays["row"][hits][:2]]
+        hits = (rows_of(arrays)[arrays["time"]] == row) & own[arrays["series"]] & ~np.isnan(arrays["value"])
+        places += [f"{block.table.title}, {block.table.place(int(line))}" for line in arrays["row"][hits][:2]]
         time = arrays["times"][arrays["time"][hits]][0] if hits.any() else None
         if len(places) > 1:
             raise InputError(
@@ -100,15 +101,30 @@ def _refuse_duplicates(readings: list[_Readings], rows_of: Any, cell: tuple[int,
             )
 
 
+def _usual_spellings(readings: list[_Readings], keys: list[Key]) -> dict[Key, Key]:
+    """Names that differ only in case or a full stop are one series, unless they report at once, as CO and Co do."""
+    plain = pd.factorize(pd.Series([tuple(part.casefold().rstrip(".") for part in key) for key in keys]))[0]
+    doubtful, usual = np.bincount(plain)[plain] > 1, dict(zip(keys, keys, strict=True))
+    seen = [
+        pd.DataFrame({"series": arrays["series"], "time": arrays["times"][arrays["time"]]})[doubtful[arrays["series"]]]
+        for arrays in (block.load() for block in readings if doubtful.any())
+    ]
+    for _, group in pd.concat(seen).drop_duplicates().pipe(lambda f: f.groupby(plain[f["series"]])) if seen else ():
+        if group["time"].is_unique:
+            usual |= {keys[number]: keys[group["series"].mode()[0]] for number in group["series"].unique()}
+    return usual
+
+
 def long_source(tables: Iterable[Table], request: Request) -> Source:
-    options, numbers = request.options, dict[tuple[str, ...], int]()
+    options, numbers = request.options, dict[Key, int]()
     if options.var or options.dim or options.transpose:
         raise InputError("--long says what the observations and variables are. Leave out --var, --dim and --transpose.")
     readings = [block for table in tables for block in _spool_readings(table, options.long, numbers, request)]
     if not readings:
         raise InputError("The table has no rows of values. Export it again.")
     first, keys_of = readings[0].table, _time_keys(readings, options.long[0])
-    series = sorted(numbers, key=lambda key: [natural_order(part) for part in key])
+    usual = _usual_spellings(readings, list(numbers))
+    series = sorted(set(usual.values()), key=lambda key: ([natural_order(part) for part in key], key))
     names = [" ".join(key) for key in series]
 
     # Readings at their own times are binned here, or the matrix would have a row for each of them.
@@ -124,7 +140,8 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
         return steps.searchsorted(keys_of(arrays["times"]), "right") - 1
 
     # Each reading is dealt to the block of the matrix that it falls in, so memory holds one block at a time.
-    columns = np.argsort([numbers[key] for key in series])
+    places_of = {key: place for place, key in enumerate(series)}
+    columns = np.array([places_of[usual[key]] for key in numbers])
     height, folder = max(1, BLOCK_CELLS // len(series)), request.scratch()
     cell_type = np.dtype([("cell", "i8"), ("value", "f8")])
     for block in readings:
@@ -147,7 +164,7 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
             counts += np.bincount(cells["cell"] - start * len(series), minlength=size)
         if counts.max() > 1 and not binned:
             row, column = divmod(int(counts.argmax()), len(series))
-            _refuse_duplicates(readings, rows_of, (start + row, numbers[series[column]]), names[column])
+            _refuse_duplicates(readings, rows_of, start + row, columns == column, names[column])
         with np.errstate(invalid="ignore"):
             spool.add(start, 0, (sums / counts).reshape(-1, len(series)))
 
@@ -162,6 +179,7 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
         frame=frame_of(coordinates),
         observation_dims=(ROWS,),
         resampled=binned,
+        notes=tuple(f"The series {' '.join(a)!r} is read as {' '.join(b)!r}." for a, b in usual.items() if a != b)[:9],
         details={"columns": taken | first.details},
         time_problem=f"the column {options.long[0]!r} holds no dates",
     )

@@ -1,0 +1,203 @@
+"""The rules that rank all pairs, fdr and density, without holding them.
+
+Random pairs give a floor under the threshold. One sweep stores the pairs above it as candidates, each with its
+*strength*: |r|, or the reciprocal of its p-value. A coarse census of those, and an exact one of the few that it
+leaves in doubt, then give the cut.
+"""
+
+import math
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import scipy.special
+from numpy.typing import NDArray
+
+from streamcov.errors import InputError
+from streamcov.graph.nodes import Nodes
+from streamcov.graph.rule import Rule, Significance
+from streamcov.graph.sample import Sample
+from streamcov.graph.score import Edges
+from streamcov.graph.setting import Setting
+from streamcov.graph.sweep import part_tasks, sweep_tasks
+from streamcov.graph.threshold import Floats, critical_r
+from streamcov.results.edges import edge_bytes, edge_writer, list_parts, write_empty_part
+from streamcov.runtime.execute import Task
+from streamcov.runtime.resources import free_disk, size_text
+
+FEWEST_DRAWS, MOST_DRAWS, PAIRS_PER_DRAW = 2**15, 2**21, 4096
+PANEL = 1024  # a task's random pairs involve at most twice as many variables
+DOUBT = 1e-12  # the chance that the random pairs put the floor of fdr too high
+COARSE = 2**44 - 1  # the low bits of a float64 that the first census ignores: steps of under 0.4%
+Census = tuple[Floats, NDArray[np.int64]]  # distinct strengths, falling, and how many pairs reach each
+
+
+@dataclass(frozen=True, slots=True)
+class Strength:
+    significance: Significance | None = None  # None for |r|
+    surest: float = 0.0  # p-values within this pass, and those beyond `weakest` fail, wherever the cut falls
+    weakest: float = 1.0
+
+    def __call__(self, edges: Edges) -> Floats:
+        if self.significance is None:
+            return abs(edges.r)
+        sure = self.significance.within(edges, self.surest)
+        unsure = self.significance.within(edges, self.weakest) & ~sure
+        strength = np.where(sure, 1 / self.surest, 0)
+        strength[unsure] = 1 / self.significance.p_values(edges.where(unsure))
+        return strength
+
+
+def _drawn(nodes: Nodes, pairs: NDArray[np.intp], strength: Strength) -> Floats:
+    return strength(nodes.score.pair_edges(pairs, 0))
+
+
+def _random_strengths(setting: Setting, strength: Strength, seed: int) -> tuple[Floats, int]:
+    """Those of independent random pairs, falling, and how many were drawn: none if all pairs are as few."""
+    nodes, rng = setting.nodes, np.random.default_rng([seed, 2])
+    draws = min(max(FEWEST_DRAWS, nodes.n_pairs // PAIRS_PER_DRAW), MOST_DRAWS)
+    if nodes.n_pairs <= draws:
+        return np.zeros(0), 0
+    first = rng.integers(len(nodes), size=draws)
+    pairs = np.sort([first, (first + rng.integers(1, len(nodes), draws)) % len(nodes)], axis=0)
+    tiles = pairs[0] // PANEL * len(nodes) + pairs[1] // PANEL
+    order = np.argsort(tiles, kind="stable")
+    # A task takes about PANEL pairs of many tiles, or all those of a tile that has more.
+    starts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
+    starts = starts[np.diff(starts // PANEL, prepend=-1) > 0]
+    positions = nodes.positions(slice(0, len(nodes)))[pairs[:, order]]
+    tasks = [Task(partial(_drawn, nodes, part, strength)) for part in np.split(positions, starts[1:], axis=1)]
+    return -np.sort(-np.concatenate(setting.executor.run("Random pairs", tasks))), draws
+
+
+def _coarse(strengths: Floats) -> Floats:
+    return (strengths.view(np.int64) & ~COARSE).view(float)
+
+
+def _next_coarse(strengths: Floats) -> Floats:
+    return (strengths.view(np.int64) + COARSE + 1).view(float)
+
+
+def _merged(parts: Iterable[tuple[Floats, NDArray[np.int64]]]) -> tuple[Floats, NDArray[np.int64]]:
+    """Distinct values, rising, with the count of each."""
+    values, counts = (np.concatenate(column) for column in zip((np.zeros(0), np.zeros(0, int)), *parts, strict=True))
+    distinct, places = np.unique(values, return_inverse=True)
+    return distinct, np.bincount(places, counts).astype(np.int64)
+
+
+def _store(
+    folder: Path, strength: Strength, name: str, batches: Iterable[Edges]
+) -> tuple[Floats, NDArray[np.int64], int]:
+    census = _merged([])
+    with edge_writer(folder, name, ("strength",)) as writer:
+        for edges in batches:
+            strengths = strength(edges)
+            writer.add(edges.adding(strength=strengths).columns)
+            census = _merged([census, np.unique(_coarse(strengths), return_counts=True)])
+    return *census, writer.n_bytes
+
+
+def _recount(low: float, high: float, _: str, batches: Iterable[Edges]) -> tuple[Floats, NDArray[np.int64]]:
+    strengths = (edges.more["strength"] for edges in batches)
+    return _merged(np.unique(each[(each >= low) & (each < high)], return_counts=True) for each in strengths)
+
+
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    setting: Setting
+    folder: Path
+    screen: str
+    coarse: Census
+
+    @classmethod
+    def sweep(cls, setting: Setting, floor: float, strength: Strength, folder: Path) -> "Candidates":
+        shutil.rmtree(folder, ignore_errors=True)
+        write_empty_part(folder, ("strength",))
+        room, written = free_disk(folder) // 2, 0
+
+        def check(part: tuple[Floats, NDArray[np.int64], int]) -> None:
+            nonlocal written
+            if (written := written + part[2]) > room:
+                raise InputError(
+                    f"The pairs that --threshold {setting.options.threshold} must rank take over {size_text(room)}, "
+                    "half of the free disk. Give a stricter rule, or a number."
+                )
+
+        screen = setting.screen(setting.variables, setting.nodes, floor)
+        tasks = sweep_tasks(setting.nodes, screen, floor, partial(_store, folder, strength), setting.plan)
+        values, counts = _merged(part[:2] for part in setting.executor.map("Candidates", tasks, watch=check))
+        return cls(setting, folder, screen.name, (values[::-1], np.cumsum(counts[::-1])))
+
+    def exact(self, first: int, last: int) -> Census:
+        """The census within those coarse steps."""
+        values, reached = self.coarse
+        reducer = partial(_recount, values[last], _next_coarse(values)[first])
+        distinct, counts = _merged(self.setting.executor.map("Ranking", part_tasks(list_parts(self.folder), reducer)))
+        return distinct[::-1], np.cumsum(counts[::-1]) + (reached[first - 1] if first else 0)
+
+
+def _by_density(setting: Setting, share: float, folder: Path) -> tuple[Rule, Candidates, int]:
+    wanted = max(1, round(share * setting.nodes.n_pairs))
+    drawn, draws = _random_strengths(setting, Strength(), setting.options.seed)
+    drawn, expected = np.append(drawn, 0), share * draws
+    spread = 5 * math.sqrt(expected) + 10
+    if not setting.options.min_distance:
+        likely = Sample.of(setting, setting.rule(float(drawn[min(int(expected), len(drawn) - 1)])))
+        likely.check_size(wanted * edge_bytes(setting.columns) if draws else 0)
+    while True:
+        floor = float(drawn[min(int(expected + spread), len(drawn) - 1)])
+        candidates = Candidates.sweep(setting, floor, Strength(), folder)
+        found = int(candidates.coarse[1].max(initial=0))
+        if found >= wanted or not floor:
+            break
+        spread *= 4
+    if not found:  # no pair has a value
+        return setting.rule(1.0), candidates, 0
+    step = int(candidates.coarse[1].searchsorted(min(wanted, found)))
+    values, reached = candidates.exact(step, step)
+    cut = reached.searchsorted(min(wanted, found))
+    return setting.rule(float(values[cut])), candidates, int(reached[cut])
+
+
+def _tail_bounds(setting: Setting, level: float) -> tuple[float, float]:
+    """The p-value at Benjamini and Hochberg's cut lies between these."""
+    surest = level / max(1, setting.nodes.n_pairs)
+    drawn, draws = _random_strengths(setting, Strength(setting.significance, surest, level), setting.options.seed)
+    if not draws:
+        return surest, level
+    # The cut is the largest p-value that at least the share p / level of all pairs is within.
+    tails = np.append(1 / drawn[drawn > 0], level)
+    counts = np.arange(1, len(tails) + 1)
+    most = level * scipy.special.gammainccinv(counts, DOUBT / len(tails)) / draws  # for the p-values below each
+    least = level * scipy.special.gammaincinv(counts, 1e-3) / draws
+    possible = np.minimum(most, tails)[most >= np.append(0, tails[:-1])]
+    return float(least[least >= tails].max(initial=surest)), max(surest, float(possible.max()))
+
+
+def _by_false_discoveries(setting: Setting, level: float, folder: Path) -> tuple[Rule, Candidates, int]:
+    def rule_at(tail: float) -> Rule:
+        return setting.rule(float(critical_r(tail, setting.effective_n)), tail)
+
+    step = level / max(1, setting.nodes.n_pairs)
+    low, high = _tail_bounds(setting, level)
+    Sample.of(setting, rule_at(low)).guard()
+    candidates = Candidates.sweep(setting, rule_at(high).t, Strength(setting.significance, step, high), folder)
+
+    def hold(strengths: Floats, reached: NDArray[np.int64]) -> NDArray[np.intp]:
+        return np.flatnonzero(strengths * reached * step >= 1 - 1e-14)
+
+    values, reached = candidates.coarse
+    found = 0
+    if len(possible := hold(_next_coarse(values), reached)):
+        values, reached = candidates.exact(int(hold(values, reached).max(initial=0)), int(possible[-1]))
+        found = int(reached[hold(values, reached)].max(initial=0))
+    return rule_at(step * max(1, found)), candidates, found
+
+
+RANKINGS: dict[str, Callable[[Setting, float, Path], tuple[Rule, Candidates, int]]] = {
+    "density": _by_density,
+    "fdr": _by_false_discoveries,
+}  # each gives the rule, the candidates in that folder, and how many of them are edges but for --min-distance

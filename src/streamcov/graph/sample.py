@@ -1,0 +1,121 @@
+"""Edge counts among a random sample of the variables, whose pairs are a fair sample of all pairs."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcov.errors import InputError
+from streamcov.graph.nodes import Nodes
+from streamcov.graph.rule import Rule
+from streamcov.graph.score import CORRELATION, Score
+from streamcov.graph.screens import blocks
+from streamcov.graph.setting import Setting
+from streamcov.graph.tally import at_least, ladder
+from streamcov.graph.threshold import Floats
+from streamcov.kernels.int8 import TILE
+from streamcov.results.edges import edge_bytes
+from streamcov.runtime.execute import Task
+from streamcov.runtime.resources import size_text
+
+SAMPLE_PRODUCTS = 2**32  # multiply-adds
+MOST_SAMPLED = 4 * TILE
+SHUFFLED_PAIRS, MOST_SHUFFLES = 20_000, 16  # few variables are shuffled again and again
+CHOICES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1)
+Positions = NDArray[np.intp]
+
+
+def sample_positions(nodes: Nodes, seed: int, most: int = MOST_SAMPLED) -> Positions:
+    m = min(len(nodes), most, max(128, math.isqrt(SAMPLE_PRODUCTS // nodes.data.n)))
+    return np.sort(nodes.positions(np.random.default_rng(seed).choice(len(nodes), m, replace=False)))
+
+
+def _count(score: Score, left: Positions, right: Positions, shift: int, rule: Rule, thresholds: Floats) -> Floats:
+    """At each threshold, the edges, or below t the pairs that fall short of it. `shift` leads to the twins."""
+    pairs = score.tile_edges(left, right + shift if shift else right, thresholds[0])
+    if shift:
+        pairs = replace(pairs, j=pairs.j - shift)
+        pairs = pairs.where(pairs.i < pairs.j)
+    plain = at_least(rule.far_enough(pairs), thresholds, rule.score)
+    below = np.maximum(plain - plain[thresholds.searchsorted(rule.t)], 0)
+    return np.stack([at_least(rule.select(pairs)[0], thresholds, rule.score), below])
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    setting: Setting
+    rule: Rule
+    positions: Positions
+    thresholds: Floats
+    edges: Floats  # that reach each threshold
+    short: Floats  # pairs that reach each threshold, but not t
+
+    @classmethod
+    def of(cls, setting: Setting, rule: Rule) -> "Sample":
+        positions = sample_positions(setting.nodes, setting.options.seed)
+        thresholds = ladder(rule.t, rule.score, setting.typical_size)
+        counts = cls._counts(setting, "Output size", [setting.nodes.score], 0, positions, rule, thresholds)
+        return cls(setting, rule, positions, thresholds, *counts)
+
+    @staticmethod
+    def _counts(
+        setting: Setting, title: str, scores: list[Score], shift: int, among: Positions, rule: Rule, thresholds: Floats
+    ) -> Floats:
+        tasks = []
+        for first, second in blocks(slice(0, len(among)), slice(0, len(among)), TILE):
+            left = among[first]
+            right = left if second is first else among[second]
+            tasks += [Task(partial(_count, score, left, right, shift, rule, thresholds)) for score in scores]
+        return np.sum(setting.executor.run(title, tasks), axis=0) / len(scores)
+
+    @property
+    def n_pairs(self) -> int:
+        return max(1, math.comb(len(self.positions), 2))
+
+    @property
+    def scale(self) -> float:
+        """The pairs in all, for each sampled one."""
+        return max(1, self.setting.nodes.n_pairs / self.n_pairs)
+
+    def chance(self) -> tuple[Floats, float]:
+        """The edges at each threshold with one side's rows out of order, and what one sampled edge stands for."""
+        setting, n = self.setting, self.setting.variables.n
+        rng = np.random.default_rng([setting.options.seed, 1])
+        affordable = SAMPLE_PRODUCTS // (64 * n * len(self.positions))
+        scores = []
+        for _ in range(max(1, min(MOST_SHUFFLES, SHUFFLED_PAIRS // self.n_pairs, affordable))):
+            # A rotation keeps each variable's own memory, which makes chance correlations larger.
+            turned = np.roll(np.arange(n), rng.integers(n // 4, 3 * n // 4, endpoint=True))
+            order = turned if setting.ordered else rng.permutation(n)
+            scores.append(setting.nodes.score.with_twins(setting.variables.workspace.table(order)))
+        counts = self._counts(
+            setting, "Chance", scores, setting.variables.p, self.positions, self.rule, self.thresholds
+        )
+        return counts.sum(axis=0) * self.scale, self.scale / len(scores)
+
+    def check_size(self, n_bytes: float) -> None:
+        limit, t = self.setting.max_bytes, self.rule.t
+        if n_bytes <= limit:
+            return
+        higher = np.flatnonzero(self.thresholds > t)
+        higher = higher[np.isin(self.thresholds[higher], CHOICES)] if self.rule.score == CORRELATION else higher[7::16]
+        rows = [
+            f"{self.thresholds[k]:11.4g} {(count := self.edges[k] * self.scale):17,.0f} "
+            f"{size_text(count * edge_bytes(self.setting.columns)):>9}"
+            for k in (self.thresholds.searchsorted(t), *higher)
+        ]
+        raise InputError(
+            f"The graph at the threshold {t:.4g} is larger than --max-output, {size_text(limit)}. "
+            f"Raise --threshold or --max-output. {'Estimated from a sample' if self.scale > 1 else 'The choices'}:\n"
+            + "\n".join([f"{'threshold':>11} {'edges':>17} {'size':>9}", *rows])
+        )
+
+    def guard(self) -> "Sample":
+        """Raise if the graph is clearly too large. Where the sample leaves doubt, the sweep's own count decides."""
+        count, share = self.edges[0], len(self.positions) / len(self.setting.nodes)
+        # Edges come in cliques, so the count varies as that of the √(2 count) variables in one.
+        doubt = 4 * (2 * count) ** 0.75 * math.sqrt(1 - share)
+        self.check_size((count - doubt) * self.scale * edge_bytes(self.setting.columns))
+        return self

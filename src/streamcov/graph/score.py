@@ -1,0 +1,129 @@
+"""What is compared with the threshold: |r|, the size of the covariance s, or s in units of its own noise."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcov.graph.threshold import TIE, Floats
+from streamcov.pairwise import Correlations
+from streamcov.runtime.grid import Index, compact, positions_of
+from streamcov.runtime.panels import Panels, Twinned, lookup
+from streamcov.runtime.standardised import Standardised
+
+CORRELATION, COVARIANCE, ADAPTIVE = "correlation", "covariance", "adaptive"
+DENSE_SHARE = 1 / 16  # with more of a tile's pairs wanted, its product is faster than the pairs one by one
+
+
+@dataclass(frozen=True, slots=True)
+class Edges:
+    """The columns of a part of OUT/edges. `more` may hold s, score and distance."""
+
+    i: NDArray[np.integer]  # positions, with i < j
+    j: NDArray[np.integer]
+    r: Floats
+    n: NDArray[np.integer]
+    more: dict[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, columns: dict[str, Any]) -> "Edges":
+        return cls(columns.pop("i"), columns.pop("j"), columns.pop("r"), columns.pop("n"), columns)
+
+    @property
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {"i": self.i, "j": self.j, "r": self.r, "n": self.n, **self.more}
+
+    def __len__(self) -> int:
+        return len(self.r)
+
+    @property
+    def value(self) -> Floats:
+        """The entry of the matrix that is estimated."""
+        return self.more.get("s", self.r)
+
+    @property
+    def size(self) -> Floats:
+        return abs(self.more.get("score", self.value))
+
+    def adding(self, **columns: Floats) -> "Edges":
+        return replace(self, more=self.more | columns)
+
+    def where(self, kept: NDArray[np.bool_]) -> "Edges":
+        return self if kept.all() else Edges.of({name: column[kept] for name, column in self.columns.items()})
+
+
+def least_size(t: Any, score: str) -> Any:
+    """A size this little below t counts as t."""
+    return t - TIE * (1 if score == CORRELATION else t)
+
+
+@dataclass(frozen=True, slots=True)
+class Score:
+    """Gives exact edges, in float64."""
+
+    name: str
+    correlations: Correlations
+    deviations: Panels  # by position
+    log_p: float
+
+    @classmethod
+    def of(cls, name: str, correlations: Correlations, deviations: Panels, n_used: int) -> "Score":
+        return cls(name, correlations, deviations, math.log(max(n_used, 2)))
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return {CORRELATION: (), COVARIANCE: ("s",), ADAPTIVE: ("s", "score")}[self.name]
+
+    def with_twins(self, rows: Panels) -> "Score":
+        """Position p + k is then variable k with its rows in that order."""
+        data = self.correlations.data
+        twinned = Standardised(Twinned(data.values, rows), Twinned(data.scaling))
+        return replace(self, correlations=replace(self.correlations, data=twinned), deviations=Twinned(self.deviations))
+
+    def _adaptive(self, left: Index, right: Index, r: Floats) -> Floats:
+        """Cai and Liu's |s| / √(θ log p / n), in which the variables' scales cancel."""
+        data = self.correlations.data
+        fourth = sum(data.read(left, rows) ** 2 @ (data.read(right, rows) ** 2).T for rows in data.row_blocks)
+        with np.errstate(all="ignore"):
+            return np.where(abs(r) > TIE, abs(r) / np.sqrt((fourth - r * r / data.n).clip(0) * self.log_p), 0)
+
+    def _edges(self, first: NDArray[np.integer], second: NDArray[np.integer], r: Floats, n: Any) -> Edges:
+        edges = Edges(np.minimum(first, second), np.maximum(first, second), r.clip(-1, 1), np.broadcast_to(n, r.shape))
+        return edges if self.name == CORRELATION else edges.adding(s=edges.r * self._scales(first, second))
+
+    def _scales(self, first: NDArray[np.integer], second: NDArray[np.integer]) -> Floats:
+        return lookup(self.deviations, first)[:, 0] * lookup(self.deviations, second)[:, 0]
+
+    def tile_edges(self, left: Index, right: Index, t: float) -> Edges:
+        """`right` is `left` itself, or shares no position with it."""
+        r, n = self.correlations.tile(left, right)
+        sizes = self._adaptive(left, right, r) if self.name == ADAPTIVE else abs(r)
+        if self.name == COVARIANCE:
+            sizes *= self.deviations.read(left) * self.deviations.read(right).T
+        reached = sizes >= least_size(t, self.name)
+        flat = np.flatnonzero(np.triu(reached, 1) if right is left else reached)
+        i, j = np.divmod(flat, r.shape[1])
+        n = n if np.isscalar(n) else n[i, j]
+        edges = self._edges(positions_of(left)[i], positions_of(right)[j], r.ravel()[flat], n)
+        return edges.adding(score=sizes.ravel()[flat]) if self.name == ADAPTIVE else edges
+
+    def pair_edges(self, pairs: NDArray[np.integer], t: float) -> Edges:
+        """Those of the (2, m) pairs of positions that reach t. The adaptive score has no screen, so no such pairs."""
+        edges = self._edges(pairs[0], pairs[1], *self.correlations.pairs(pairs))
+        return edges.where(edges.size >= least_size(t, self.name))
+
+    def values_at(self, edges: Edges) -> Floats:
+        """The value that these data give each of those edges."""
+        sides = []
+        for ends in (edges.i, edges.j):
+            offsets = ends - ends.min()
+            present = np.bincount(offsets) > 0
+            sides.append((np.flatnonzero(present) + ends.min(), (np.cumsum(present) - 1)[offsets]))
+        (left, i), (right, j) = sides
+        if len(edges) > DENSE_SHARE * len(left) * len(right):
+            r = self.correlations.tile(compact(left), compact(right))[0][i, j]
+        else:
+            r = self.correlations.pairs(np.stack([edges.i, edges.j]))[0]
+        return r if self.name == CORRELATION else r * self._scales(edges.i, edges.j)

@@ -1,0 +1,87 @@
+"""What every step toward a graph works with."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from streamcov.errors import InputError
+from streamcov.graph.nodes import Nodes
+from streamcov.graph.rule import Rule, Significance
+from streamcov.graph.score import COVARIANCE, Score
+from streamcov.graph.screens import Screen, choose_dialects, make_screen
+from streamcov.kernels.int8 import Dialect
+from streamcov.options import Options
+from streamcov.pairwise import Correlations
+from streamcov.runtime.execute import Executor
+from streamcov.runtime.places import Places
+from streamcov.runtime.plan import Plan
+from streamcov.runtime.variables import Variables
+from streamcov.sources.locations import INDEX, Locations
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    variables: Variables
+    correlations: Correlations
+    effective_n: float
+    serial: bool  # whether neighbouring rows depend on each other
+    regressors: int
+    ordered: bool
+    locations: Locations | None  # by index only for the sake of --min-distance
+    options: Options
+    max_bytes: int
+    plan: Plan
+    executor: Executor
+
+    def __post_init__(self) -> None:
+        options = self.options
+        if self.variables.pairwise and (options.threshold.rule == "cv" or options.score != "correlation"):
+            what = "--threshold cv" if options.threshold.rule == "cv" else f"--score {options.score}"
+            raise InputError(f"{what} needs complete data, and these have gaps. Give --missing mean to fill them.")
+        deviations = self.variables.deviation()[self.variables.used]
+        if options.score != "correlation" and not 1e-75 < deviations.min() <= deviations.max() < 1e75:
+            raise InputError(f"--score {options.score} needs standard deviations from 1e-75 to 1e75. Rescale the data.")
+
+    @cached_property
+    def nodes(self) -> Nodes:
+        deviations = self.variables.workspace.table(self.variables.deviation())
+        score = Score.of(self.options.score, self.correlations, deviations, len(self.variables.used))
+        return Nodes.of(self.variables, score)
+
+    @cached_property
+    def typical_size(self) -> float:
+        deviations = self.variables.deviation()[self.variables.used]
+        return float(np.median(deviations)) ** 2 if self.options.score == COVARIANCE else 1.0
+
+    @cached_property
+    def significance(self) -> Significance:
+        return Significance.of(self.variables, self.effective_n, self.regressors)
+
+    @cached_property
+    def places(self) -> Places | None:
+        return Places.of(self.locations, self.variables.workspace) if self.locations else None
+
+    @property
+    def has_lengths(self) -> bool:
+        return self.locations is not None and self.locations.unit != INDEX
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Of the edges, beyond i, j, r and n."""
+        return self.nodes.score.columns + ("distance",) * self.has_lengths
+
+    def rule(self, t: float, tail: float | None = None) -> Rule:
+        test: dict[str, Any] = {} if tail is None else {"significance": self.significance, "tail": tail}
+        return Rule(t, self.options.score, places=self.places, min_distance=self.options.min_distance or 0, **test)
+
+    @cached_property
+    def dialects(self) -> list[Dialect]:
+        return choose_dialects(self.options.screen, self.executor)
+
+    def screen(self, variables: Variables, nodes: Nodes, t: float) -> Screen:
+        """For these variables or for some of their rows."""
+        middle = slice(len(nodes) // 2, len(nodes) // 2 + 1)
+        least_r = nodes.least_r(middle, middle, t)
+        return make_screen(self.options.screen, self.dialects, variables, nodes, least_r, self.plan, self.executor)

@@ -1,0 +1,108 @@
+"""Writes the pairs that pass a rule, and counts them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcov.graph.rule import Rule
+from streamcov.graph.score import CORRELATION, Edges, least_size
+from streamcov.graph.threshold import Floats
+from streamcov.results.edges import edge_writer, write_empty_part
+from streamcov.runtime.execute import Executor, Task
+from streamcov.runtime.panels import Panels, lookup
+from streamcov.runtime.places import Places
+
+STEPS = 200  # correlations are counted at the multiples of 1 / STEPS
+DEGREE, WITH_LENGTH, LENGTH, AREA = range(4)  # the sums over each variable's edges
+
+
+def ladder(t: float, score: str, typical: float = 1.0) -> Floats:
+    """The thresholds at which edges are counted: t and others on both sides of it, rising."""
+    if score == CORRELATION:
+        return np.union1d(np.arange(1, STEPS + 1) / STEPS, t)
+    return np.union1d((t or typical) * 2 ** (np.arange(-80, 160) / 16), t)
+
+
+def at_least(edges: Edges, thresholds: Floats, score: str) -> NDArray[np.intp]:
+    return len(edges) - np.sort(edges.size).searchsorted(least_size(thresholds, score))
+
+
+@dataclass(slots=True)
+class Tally:
+    """What a task, or a whole pass, found."""
+
+    positions: NDArray[np.intp]
+    sums: Floats  # (DEGREE and those that follow, positions)
+    counts: NDArray[np.intp]  # of the edges that reach each threshold
+    not_significant: int = 0
+    too_near: int = 0
+    n_bytes: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Collector:
+    """The reducer that makes a graph of batches of pairs."""
+
+    rule: Rule
+    thresholds: Floats  # from t upward
+    folder: Path
+    p: int
+    columns: tuple[str, ...]  # beyond i, j, r and n
+    lengths: Places | None = None  # gives the column distance, unless the pairs come with it
+    areas: Panels | None = None
+
+    def _empty(self) -> Tally:
+        sums = np.zeros((1 + 3 * ("distance" in self.columns), self.p))
+        return Tally(np.arange(0), sums, np.zeros(len(self.thresholds), np.intp))
+
+    def __call__(self, name: str, batches: Iterable[Edges]) -> Tally:
+        tally = self._empty()
+        with edge_writer(self.folder, name, self.columns) as writer:
+            for batch in batches:
+                edges, not_significant, too_near = self.rule.select(batch)
+                if self.lengths:
+                    edges = edges.adding(distance=self.lengths.between(edges.i, edges.j))
+                writer.add(edges.columns)
+                tally.counts += at_least(edges, self.thresholds, self.rule.score)
+                tally.not_significant += not_significant
+                tally.too_near += too_near
+                for own, other in ((edges.i, edges.j), (edges.j, edges.i)):
+                    np.add.at(tally.sums[DEGREE], own, 1.0)
+                    if (distance := edges.more.get("distance")) is not None:
+                        np.add.at(tally.sums[WITH_LENGTH], own, 1.0 * np.isfinite(distance))
+                        np.add.at(tally.sums[LENGTH], own, np.where(np.isfinite(distance), distance, 0))
+                    if self.areas:
+                        np.add.at(tally.sums[AREA], own, lookup(self.areas, other)[:, 0])
+        tally.positions = np.flatnonzero(tally.sums[DEGREE])
+        tally.sums, tally.n_bytes = tally.sums[:, tally.positions], writer.n_bytes
+        return tally
+
+    def run(self, title: str, tasks: Sequence[Task[Tally]], check: Callable[[int], None], executor: Executor) -> Tally:
+        """`check` is told the bytes written so far, and may raise."""
+        total = self._empty()
+
+        def add(part: Tally) -> None:
+            total.sums[:, part.positions] += part.sums
+            total.counts += part.counts
+            total.not_significant += part.not_significant
+            total.too_near += part.too_near
+            total.n_bytes += part.n_bytes
+            check(total.n_bytes)
+
+        write_empty_part(self.folder, self.columns)
+        for _ in executor.map(title, tasks, per_thread=32, watch=add):
+            pass
+        return total
+
+
+def per_variable(total: Tally, areas: Floats | None) -> dict[str, Any]:
+    """The maps of a whole pass. An edge between contigs has no length."""
+    maps: dict[str, Any] = {"degree": total.sums[DEGREE].astype(np.int64)}
+    if len(total.sums) > LENGTH:
+        with np.errstate(invalid="ignore"):
+            maps["mean_edge_length"] = total.sums[LENGTH] / total.sums[WITH_LENGTH]
+    return maps if areas is None else maps | {"area": areas, "area_weighted_degree": total.sums[AREA]}
