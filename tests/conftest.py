@@ -5,12 +5,19 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from streamcov.band.plan import BandPlan
 from streamcov.cli import main
 
-settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+# Shrinking a failure would take many minutes.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    phases=[Phase.explicit, Phase.generate],
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("samples")
 
@@ -43,6 +50,7 @@ def force(monkeypatch):
         narrow = classmethod(lambda *given: dataclasses.replace(of(*given), block_width=block_width))
         monkeypatch.setattr(BandPlan, "of", narrow)
         monkeypatch.setattr(BandPlan, "route", lambda *_: route)
+        monkeypatch.setattr(BandPlan, "is_worth_every_lag", staticmethod(lambda *_: route != "certificate"))
         if route != "fft":
             monkeypatch.setattr(BandPlan, "fft_cost", math.inf)
 

@@ -62,7 +62,21 @@ def lags(p, contigs=None):
     return lag if contigs is None else np.where(np.asarray(contigs) == np.asarray(contigs)[:, None], lag, FAR)
 
 
+def kilometres(latitude, longitude):
+    """By Vincenty's formula for a sphere."""
+    lat, turn = np.radians(latitude), np.radians(np.subtract.outer(longitude, longitude))
+    sin, cos = np.sin(lat), np.cos(lat)
+    across = np.hypot(cos * np.sin(turn), np.outer(cos, sin) - np.outer(sin, cos) * np.cos(turn))
+    return 6371.0088 * np.arctan2(across, np.outer(sin, sin) + np.outer(cos, cos) * np.cos(turn))
+
+
 def weights(lag, tau, taper="band"):
+    if taper == "gaspari-cohn":
+        z = np.clip(2 * lag / tau, 1e-30, 2)
+        outer = (2 - z) ** 4 * (z * z + 2 * z - 0.5) / (12 * z)
+        return np.where(z < 1, np.polyval([-1 / 4, 1 / 2, 5 / 8, -5 / 3, 0, 1], z), outer)
+    if taper == "linear" and lag.dtype.kind == "f":
+        return np.clip(2 - 2 * lag / tau, 0, 1)
     if taper == "band" or tau == 1:
         return 1.0 * (lag < tau)
     return np.minimum(np.maximum(tau - lag, 0) / (tau // 2), 1)
@@ -143,3 +157,9 @@ def false_discovery_edges(x, level, effective_n, min_overlap=3):
         p_values = np.nan_to_num(scipy.stats.beta(0.5, n / 2 - 1).sf(size.clip(0, 1) ** 2), nan=1)
     found = scipy.stats.false_discovery_control(p_values) <= level
     return i[found], j[found], r[i, j][found]
+
+
+def sure_by_distance(x, distances, taus, n, c=2.0, taper="band"):
+    s = covariance(x)
+    squares, products = s**2, np.outer(s.diagonal(), s.diagonal())
+    return np.array([sure_of(squares, products, weights(distances, tau, taper), n, c) for tau in taus])

@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.signal
+import xarray as xr
 
 import streamcov
 
@@ -73,3 +74,26 @@ def assert_pairwise(result, x, t, min_overlap=None):
 def correlations(data, **options):
     """The whole matrix off the diagonal, from the product."""
     return streamcov.correlation_graph(data, threshold=1e-13, **options).to_sparse().toarray()
+
+
+def _smooth(n, latitude, longitude, scale, seed):
+    distances = oracle.kilometres(latitude, longitude)
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal((n, len(distances))) @ np.exp(-((distances / scale) ** 2))
+    return x / x.std(axis=0) * rng.uniform(0.8, 1.2, len(distances)) + 0.2 * rng.standard_normal(x.shape), distances
+
+
+def field(n, latitudes, longitudes, scale, seed=0):
+    """A grid whose cells are correlated over about `scale` km; its values as a matrix; and the cells' distances."""
+    lat, lon = np.meshgrid(latitudes, longitudes, indexing="ij")
+    x, distances = _smooth(n, lat.ravel(), lon.ravel(), scale, seed)
+    grid = xr.DataArray(x.reshape(n, *lat.shape).copy(), {"lat": latitudes, "lon": longitudes}, ("time", "lat", "lon"))
+    return grid, x, distances
+
+
+def stations(n, p, scale, seed=0):
+    """As `field`, for points all over the globe."""
+    rng = np.random.default_rng(seed)
+    lat, lon = np.degrees(np.arcsin(rng.uniform(-1, 1, p))), rng.uniform(-180, 180, p)
+    x, distances = _smooth(n, lat, lon, scale, seed)
+    return xr.DataArray(x, {"lat": ("station", lat), "lon": ("station", lon)}, ("time", "station")), x, distances

@@ -130,3 +130,32 @@ def test_tumour_classes_as_covariates(data_folder):
     variables = streamcov.correlation_graph(x, covariates=classes, threshold=1).variables
     frame, y = pd.read_csv(x), pd.read_csv(classes)["x"]
     np.testing.assert_allclose(variables["variance"], frame.var(ddof=0) * (1 - frame.corrwith(y) ** 2))
+
+
+@pytest.mark.parametrize(
+    ("name", "var", "tau", "sure", "tau_bic"),
+    [
+        ("sst.mnmean.nc", None, 20_016, 23235433.23, None),
+        ("sst_ndjfm_anom.nc", None, 16_457, 411.3109293, 8402),
+        ("hgt_djf.nc", None, 12_114, 1.46776287e11, 7889),
+        ("A1B_north_america.nc", None, 9581, 373888.3396, None),
+        ("ERA5land_Rwanda_20160101.nc", "t2m", 401, 1906085.154, None),
+        ("HISTALP_oetztal.nc", "prcp", 68, 11635449.61, None),
+        ("test_stageiv_xyt.nc", None, 54, 5447673447, 36),
+    ],
+)
+def test_climate_bands_in_kilometres(data_folder, name, var, tau, sure, tau_bic):
+    band = streamcov.banded_covariance(data_folder / "climate" / name, var=var, effective_n="iid", no_estimate=True)
+    assert (band.tau, band.unit, band.certified) == (tau, "km", True)
+    assert band.summary["sure"] == pytest.approx(sure, rel=1e-8)
+    assert tau_bic in (None, band.tau_bic)
+
+
+def test_anomalies_shorten_the_band_of_sea_surface_temperatures(data_folder):
+    band = streamcov.banded_covariance(data_folder / "climate/sst.mnmean.nc", anomalies="month", no_estimate=True)
+    assert band.tau == pytest.approx(8000, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["expression/Khan_xtrain.csv", "sensors/los_speed.csv"])
+def test_cross_validation_on_random_rows_keeps_every_pair(data_folder, name):
+    assert streamcov.correlation_graph(data_folder / name, threshold="cv", effective_n="iid").threshold < 0.02

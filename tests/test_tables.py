@@ -233,3 +233,19 @@ def test_spellings_of_a_series_are_one_unless_they_report_at_once(tmp_path):
     result = streamcov.run(tmp_path / "t.csv", long="time,station,value")
     assert result.variables["count"].to_series().to_dict() == {"CO": 12, "Co": 12, "north": 12}
     assert "'NORTH' is read as 'north'" in repr(result)
+
+
+@pytest.mark.parametrize("pad", ["", "x"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_may_end_in_any_character(tmp_path, pad, encoding):
+    rows = [f"{k},{k * k % 5},{pad * (k == 0)}é{k}站" for k in range(8)]
+    (tmp_path / "t.csv").write_text("\n".join(["a,b,site", *rows]) + "\n", encoding)
+    assert streamcov.run(tmp_path / "t.csv").summary["n"] == 8
+
+
+def test_spellings_of_a_covariates_groups():
+    x, sites = np.random.default_rng(0).normal(size=(12, 3)), ["é", "b", "c"] * 4
+    variances = lambda groups: streamcov.run(x, covariates=pd.DataFrame({"site": groups})).variables["variance"]  # noqa: E731
+    np.testing.assert_allclose(variances(["e\u0301", "b.", *sites[2:]]), variances(sites))
+    with pytest.raises(streamcov.InputError, match="both 'B' and 'b'"):
+        variances(["é", "B", *sites[2:]])

@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 from wrapt import register_post_import_hook
 
-from streamcov.errors import InputError
+from streamcov.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:
     from streamcov.api import banded_covariance, correlation_graph, open_result, run
-    from streamcov.results.objects import Band, Graph, Result
+    from streamcov.results.band import Band
+    from streamcov.results.graph import Graph
+    from streamcov.results.result import Result
     from streamcov.simulation import simulate
 
 __all__ = [
     "Band",
+    "ConvergenceError",
     "Graph",
     "InputError",
     "Result",
@@ -25,7 +28,7 @@ __all__ = [
 ]
 
 # The numerical libraries take a second to import, so nothing here loads them before they are needed.
-_MODULES = {"simulate": "simulation", **dict.fromkeys(("Band", "Graph", "Result"), "results.objects")}
+_MODULES = {"simulate": "simulation", "Band": "results.band", "Graph": "results.graph", "Result": "results.result"}
 register_post_import_hook("streamcov.accessor:register", "xarray")
 
 

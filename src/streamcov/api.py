@@ -4,20 +4,21 @@ import os
 import shutil
 import tempfile
 import weakref
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from streamcov.errors import InputError
 from streamcov.job import carry_out, carry_out_raise
 from streamcov.options import TABLES, Options, declarations, flag_of, parse_options
 from streamcov.results.folder import SUMMARY, read_summary
-from streamcov.results.objects import Band, Graph, Result
-from streamcov.results.stored import Stored
+from streamcov.results.graph import Graph
+from streamcov.results.result import Result
+from streamcov.results.stored import InputLost, Stored
+from streamcov.runtime.resources import free_disk
 
 Folder = str | os.PathLike[str]
+NOT_AGAIN = ("all_tau", "no_estimate", "scheduler", "scratch", "max_output")
 RAISING = ("threshold", "memory", "threads", "scheduler", "overwrite", "quiet")  # the options that a result takes
 
 
@@ -31,60 +32,54 @@ class _TemporaryOut:
         weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
 
 
+@dataclass(frozen=True, slots=True)
+class _Calls:
+    """Holds what a summary cannot: data and tables that were objects."""
+
+    data: Any = None
+    tables: dict[str, Any] = field(default_factory=dict)
+
+    def again(self, stored: Stored, part: str, changes: dict[str, Any]) -> Stored:
+        recorded, paths = stored.summary["options"], stored.summary["input"]["path"]
+        options = {
+            name: value for name, value in recorded.items() if name in declarations(("band",) * (part == "band"))
+        }
+        options = {name: value for name, value in options.items() if name not in NOT_AGAIN} | self.tables | changes
+        files = [*([paths] if isinstance(paths, str) else paths or []), *(options[name] for name in TABLES)]
+        lost = [file for file in files if isinstance(file, str) and not Path(file).exists()]
+        if lost or (paths is None and self.data is None):
+            what = lost[0] if lost else "the data, which were not a file"
+            raise InputLost(f"That needs the input of {stored.path}, and {what} cannot be found. Compute it again.")
+        if part == "band":
+            options["max_output"] = free_disk(Path(tempfile.gettempdir())) // 2
+        return _stored(paths or self.data, None, (part,), parse_options(options, (part,)))
+
+    def raised(self, stored: Stored, out: Folder | None, options: dict[str, Any]) -> Stored:
+        return _stored(stored, out, ("graph",), parse_options(options, ("graph",)))
+
+
+def _stored(data: Any, out: Folder | None, parts: tuple[str, ...], options: Options) -> Stored:
+    temporary = None if out else _TemporaryOut(options.scratch)
+    path = temporary.path if temporary else Path(out or "").expanduser().absolute()
+    if isinstance(data, Stored):
+        defaults = Options().recorded()
+        others = [name for name, value in options.recorded().items() if value != defaults[name] and name not in RAISING]
+        if "band" in parts or others:
+            what = "the band" if "band" in parts else flag_of(others[0])
+            raise InputError(f"{data.path} is a result, and {what} needs the data. Give the data as INPUT.")
+        return Stored(path, carry_out_raise(data, path, options), data.calls, temporary)
+    tables = {name: getattr(options, name) for name in TABLES if getattr(options, name) is not None}
+    return Stored(path, carry_out(data, parts, path, options), _Calls(data, tables), temporary)
+
+
 def compute(data: Any, out: Folder | None, parts: tuple[str, ...], given: dict[str, Any]) -> Any:
     """A Result with these parts, or under `dry_run` the plan as a dict."""
     options = parse_options(given, parts)
-    temporary = None if out else _TemporaryOut(options.scratch)
-    path = temporary.path if temporary else Path(out or "").expanduser().absolute()
-    if stored := _stored_in(data):
-        if parts != ("graph",) or (others := [name for name in _differing(options) if name not in RAISING]):
-            what = "the band" if "band" in parts else flag_of(others[0])
-            raise InputError(f"{stored.path} is a result, and {what} needs the data. Give the data as INPUT.")
-        return _result(Stored(path, carry_out_raise(stored, path, options), temporary))
-    summary = carry_out(data, parts, path, options)
-    if options.dry_run:
-        return summary
-    tables = {name: getattr(options, name) for name in TABLES if getattr(options, name) is not None}
-    return _result(Stored(path, summary, temporary), data, tables)
-
-
-def _differing(options: Options) -> list[str]:
-    defaults = Options().recorded()
-    return [name for name, value in options.recorded().items() if value != defaults[name]]
-
-
-def _stored_in(data: Any) -> Stored | None:
-    """The result that `data` is or names, if any."""
     (one,) = data if isinstance(data, list | tuple) and len(data) == 1 else [data]
     if isinstance(one, str | os.PathLike) and (Path(one).expanduser() / SUMMARY).is_file():
-        return open_result(one)._stored
-    return one._stored if isinstance(one, Result | Graph) else None
-
-
-def _result(stored: Stored, data: Any = None, tables: dict[str, Any] | None = None) -> Result:
-    return Result(stored, partial(_recompute_band, data, tables or {}), correlation_graph)
-
-
-def _recompute_band(data: Any, tables: dict[str, Any], stored: Stored) -> Band:
-    """The band of a result whose estimate was not stored."""
-    summary = stored.summary
-    data = summary["input"]["path"] or data
-    if data is None:
-        raise InputError("The estimate was not stored, and the input was not a file. Compute the band again.")
-    options = {name: value for name, value in summary["options"].items() if name in declarations(("band",))}
-    options |= dict.fromkeys(("all_tau", "no_estimate", "scheduler", "max_output"))
-    options |= {"tau": summary["band"]["tau"], "effective_n": "iid"}
-    band = banded_covariance(data, **options | tables)
-    for name in ("mean", "variance"):
-        then, now = stored.variables[name], band.variables[name]
-        spread = np.sqrt(stored.variables["variance"]) if name == "mean" else 0
-        if then.shape != now.shape or (abs(then - now) > 1e-12 * (abs(then) + spread)).any():
-            raise InputError(f"The input has changed since {stored.path} was computed. Compute the band again.")
-    if not band.summary["estimate_stored"]:
-        raise InputError(
-            "The temporary folder has no room for the estimate. Compute the band with out= and max_output=."
-        )
-    return band
+        one = open_result(one)
+    stored = _stored(one._stored if isinstance(one, Result | Graph) else data, out, parts, options)
+    return stored.summary if options.dry_run else Result(stored)
 
 
 def run(data: Any, out: Folder | None = None, **options: Any) -> Any:
@@ -120,4 +115,4 @@ def correlation_graph(data: Any, out: Folder | None = None, **options: Any) -> A
 def open_result(out: Folder) -> Result:
     """The result that a run left in `out`."""
     path = Path(out).expanduser().absolute()
-    return _result(Stored(path, read_summary(path)))
+    return Result(Stored(path, read_summary(path), _Calls()))

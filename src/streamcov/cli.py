@@ -87,6 +87,26 @@ def show(out: str, as_json: bool) -> None:
     click.echo(json.dumps(result.summary, indent=2) if as_json else repr(result))
 
 
+@main.command()
+@click.argument("out")
+@click.argument("file")
+@click.option("--what", metavar="graph|band|correlation", help="Default: the graph, if OUT has one.")
+@click.option("--select", metavar="SUBSET", multiple=True, help="Only these variables. Repeatable.")
+@click.option("--overwrite", is_flag=True, help="Replace FILE.")
+def export(out: str, file: str, **options: Any) -> None:
+    """Write the result in OUT for another tool, by FILE's extension.
+
+    \b
+    .csv .tsv .parquet   pairs with their names or coordinates
+    .ld                  edges as PLINK lists them
+    .npz .mtx            a sparse matrix, for SciPy or as Matrix Market
+    .nc                  per-variable maps and curves, as CF NetCDF
+    --what correlation   every r of a region, as a square .ld, .txt, .csv, .tsv or .npy,
+                         with its variables in a .variants.tsv beside it
+    """
+    streamcov.open_result(out).export(file, **options)
+
+
 @main.command(epilog=f"The models: {', '.join(MODELS)}.")
 @click.argument("model")
 @click.option("-n", type=int, required=True, help="The number of observations.")

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from streamcov.band.choice import choose_bandwidth
-from streamcov.band.estimate import write_estimate
+from streamcov.band.estimate import Covariances
 from streamcov.band.geometry import Geometry
 from streamcov.band.plan import BandPlan
 from streamcov.effective_n import effective_n
@@ -28,6 +28,7 @@ from streamcov.prepare.pipeline import prepare
 from streamcov.prepare.recipe import Recipe, make_recipe
 from streamcov.results import folder, store
 from streamcov.results.edges import edge_bytes
+from streamcov.results.estimate import ENTRY_BYTES
 from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor, open_executor
 from streamcov.runtime.panels import Workspace
@@ -35,7 +36,7 @@ from streamcov.runtime.plan import Plan, make_plan
 from streamcov.runtime.resources import free_disk, size_text
 from streamcov.runtime.stage import layout_of
 from streamcov.runtime.variables import CONSTANT, EMPTY, Variables
-from streamcov.sources.locations import Locations, by_index, locate
+from streamcov.sources.locations import INDEX, Locations, by_index, locate
 from streamcov.sources.opening import open_source
 from streamcov.sources.source import Request, Source
 
@@ -118,7 +119,8 @@ class Job:
             )
         room = options.max_output or min(DEFAULT_MAX_OUTPUT, free_disk(out) // 2)
         job = cls(source, recipe, parts, options, executor, plan, room)
-        job._locations()
+        if not job._locations() and options.tau and options.tau % 1:
+            raise InputError(f"--tau cannot be {options.tau} for index lags. It takes a whole number, or --distance.")
         job.seconds["open"] = round(time.perf_counter() - start, 3)
         for note in source.notes:
             job._note(note)
@@ -158,13 +160,14 @@ class Job:
             "notes": self.notes,
         }
         if "band" in self.parts:
-            band = self._band_plan()
-            entries = tau and band.geometry.entries(tau)
+            band, locations = self._band_plan(), self._locations()
+            entries = None if locations or not tau else band.geometry.entries(int(tau))
             outline["band"] = {
-                "route": band.route(self.options.all_tau, tau),
+                "unit": locations.unit if locations else INDEX,
+                "route": "near tiles first" if locations else band.route(self.options.all_tau, tau),
                 "entries": entries,
-                "bytes": entries and entries * store.ENTRY_BYTES,
-                "bytes_per_lag": plan.p * store.ENTRY_BYTES,
+                "bytes": entries and entries * ENTRY_BYTES,
+                "bytes_per_lag": None if locations else plan.p * ENTRY_BYTES,
             }
         if "graph" in self.parts:
             panels = -(-plan.p // panel_width(plan, plan.p))
@@ -220,7 +223,7 @@ class Job:
             self.room -= graph.summary["bytes"]
             store.write_group(result, "graph", graph.curves)
         if "band" in self.parts:
-            summary["band"] = self._band(variables, correlations, effective.value, result)
+            summary["band"] = self._band(variables, correlations, locations, effective.value, result)
         store.write_variables(result, self.source, variables, maps)
         return summary | {
             "notes": self.notes,
@@ -230,16 +233,19 @@ class Job:
             "run_id": uuid.uuid4().hex,
         }
 
-    def _band(self, variables: Variables, correlations: Correlations, n: float, result: Path) -> Summary:
-        options, plan = self.options, self._band_plan()
+    def _band(
+        self, variables: Variables, correlations: Correlations, locations: Locations | None, n: float, result: Path
+    ) -> Summary:
+        options, mixed_units = self.options, len(self.source.var) > 1
         with self._timed("band"):
-            band, curves = choose_bandwidth(variables, n, len(self.source.var) > 1, options, plan, self.executor)
-        store.write_group(result, "band", curves)
-        size = band["entries"] * store.ENTRY_BYTES
+            choice = choose_bandwidth(variables, locations, n, mixed_units, options, self._band_plan(), self.executor)
+        store.write_group(result, "band", choice.curves)
+        band = choice.summary
+        size = band["entries"] * ENTRY_BYTES
         stored = not options.no_estimate and size <= self.room
         if stored:
             with self._timed("estimate"):
-                write_estimate(variables, correlations, band["tau"], options.taper, result, plan, self.executor)
+                choice.survey.write_estimate(Covariances.of(variables, correlations, band["tau"], choice.taper, result))
         else:
             why = "--no-estimate was given" if options.no_estimate else "that would pass --max-output"
             text = f"The band's estimate ({size_text(size)}) is not stored: {why}. Using it needs the input."

@@ -14,6 +14,7 @@ from streamcov.errors import InputError
 CYCLES = ("month", "dayofyear", "weekday", "hour")
 MOST_SPLITS = 1000
 TABLES = ("covariates", "coordinates")  # the options that may be DataFrames
+TAPERS = ("band", "linear", "gaspari-cohn")
 SCORES = ("correlation", "covariance", "adaptive")
 SCREENS = ("auto", "avx512-vnni", "avx512-folded", "avx-vnni", "avx2", "float32", "float64")
 
@@ -219,13 +220,13 @@ class Options:
         takes="logn or a number of at least 0",
         part="band",
     )
-    taper: str = _option("band", _one_of("band", "linear"), "band|linear", "The weights by lag.", part="band")
-    tau: int | None = _option(
+    taper: str = _option(TAPERS[0], _one_of(*TAPERS), "|".join(TAPERS), "The weights by lag.", part="band")
+    tau: float | None = _option(
         None,
-        _whole(1),
+        _positive,
         "N",
-        "Use this bandwidth: keep the lags below N.",
-        takes="a whole number of at least 1",
+        "Use this bandwidth: keep the pairs less than N apart, in the unit of --distance.",
+        takes="a positive number",
         part="band",
     )
     all_tau: bool = _flag("Compute SURE at every bandwidth, even where a proof makes that needless.", part="band")
@@ -340,7 +341,9 @@ def check_together(options: Options) -> None:
     if options.dim and options.transpose:
         raise InputError("--dim and --transpose both choose the observations. Give one of them.")
     if options.score == "correlation" and threshold.value > 1:
-        raise InputError(f"--threshold cannot be {threshold.value:g}, since no |r| is above 1. It takes a number in (0, 1].")
+        raise InputError(
+            f"--threshold cannot be {threshold.value:g}, since no |r| is above 1. It takes a number in (0, 1]."
+        )
     if options.score != "correlation" and threshold.rule not in ("cv", "number"):
         raise InputError(f"--score {options.score} has no rule {threshold}. Give --threshold cv, or a number.")
     if options.splits and threshold.rule != "cv":

@@ -1,67 +1,96 @@
 """The bandwidth that the options ask for, as a result records it."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
+from streamcov.band.by_distance import DistanceSurvey
+from streamcov.band.by_index import IndexSurvey
 from streamcov.band.plan import BandPlan
-from streamcov.band.search import search
+from streamcov.band.search import Survey, search
 from streamcov.band.sure import Criterion
+from streamcov.band.tapers import Taper
 from streamcov.options import Options
 from streamcov.runtime.execute import Executor
 from streamcov.runtime.variables import Variables
+from streamcov.sources.locations import INDEX, Locations
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    summary: dict[str, Any]
+    curves: xr.Dataset
+    survey: Survey
+    taper: Taper
 
 
 def choose_bandwidth(
-    variables: Variables, effective_n: float, mixed_units: bool, options: Options, plan: BandPlan, executor: Executor
-) -> tuple[dict[str, Any], xr.Dataset]:
-    """The band's part of the summary, and its curves."""
+    variables: Variables,
+    locations: Locations | None,
+    effective_n: float,
+    mixed_units: bool,
+    options: Options,
+    plan: BandPlan,
+    executor: Executor,
+) -> Choice:
     log_n = math.log(effective_n)
     c = log_n if options.c == "logn" else float(options.c)
-    asked, aic, bic = (Criterion(effective_n, penalty, options.taper) for penalty in (c, 2.0, log_n))
+    asked, aic, bic = (Criterion(effective_n, penalty) for penalty in (c, 2.0, log_n))
     # Dividing a filled variable by its share of rows makes its covariances unbiased.
     deviations = variables.deviation(standardize=mixed_units)
     deviations /= np.sqrt(variables.share) if variables.pairwise else 1
-    found = search(variables, deviations, {asked, aic, bic}, options, plan, executor)
-    curve, sums, known = found.curves[asked], found.sums, len(found.sums.squares)
-    tau, used = options.tau or curve.tau, variables.used
+    exponent = int(np.frexp(deviations.max())[1])
+    deviations = np.ldexp(deviations, -exponent)  # so that no fourth power overflows
+    survey: Survey = (
+        DistanceSurvey(variables, deviations, locations, options, plan, executor)
+        if locations
+        else IndexSurvey(variables, deviations, options, plan, executor)
+    )
+    taper, lags, unit = Taper(options.taper, not locations), survey.lags, locations.unit if locations else INDEX
+    sums, found = search(survey, {asked, aic, bic}, taper, options.tau, options.all_tau)
+    curve, known = found[asked], len(sums.squares)
+    tau, exact_taus = options.tau or curve.tau, lags.taus[: len(curve.exact)]
 
     def rescaled(values: Any) -> Any:
         with np.errstate(over="ignore"):
-            return np.ldexp(values, 4 * found.exponent)
+            return np.ldexp(values, 4 * exponent)
 
-    sure = float(rescaled(asked.at(sums, tau)))
+    sure = float(rescaled(asked.at(sums, taper, tau)))
     summary = {
         "tau": tau,
-        "unit": "index",
+        "unit": unit,
+        "step": survey.step,
         "c": int(c) if c.is_integer() else c,
         "taper": options.taper,
         "sure": sure if math.isfinite(sure) else None,
         "certified": curve.certified and tau == curve.tau,
         "standardized": mixed_units or options.standardize,
         "given": options.tau is not None,
-        "tau_aic": found.curves[aic].tau,
-        "tau_bic": found.curves[bic].tau,
-        "certified_aic": found.curves[aic].certified,
-        "certified_bic": found.curves[bic].certified,
-        "route": found.route,
-        "exact_lags": known,
-        "span": min(int(used[-1] - used[0] + 1), plan.geometry.n_lags),
-        "entries": plan.geometry.entries(tau),
+        "tau_aic": found[aic].tau,
+        "tau_bic": found[bic].tau,
+        "certified_aic": found[aic].certified,
+        "certified_bic": found[bic].certified,
+        "route": survey.route,
+        "exact_to": exact_taus[-1].item(),
+        "span": survey.span(),
+        "entries": survey.entries(tau),
     }
+    axes = {"tau": exact_taus, "far_tau": lags.taus[len(exact_taus) :], "lag": lags.bounds[:known]}
     curves = xr.Dataset(
         {
             "sure": ("tau", rescaled(curve.exact)),
-            "sure_aic": ("tau", rescaled(found.curves[aic].exact)),
-            "sure_bic": ("tau", rescaled(found.curves[bic].exact)),
+            "sure_aic": ("tau", rescaled(found[aic].exact)),
+            "sure_bic": ("tau", rescaled(found[bic].exact)),
             "lower_bound": ("far_tau", rescaled(curve.at_least)),
             "A": ("lag", rescaled(sums.squares)),
             "B": ("lag", rescaled(sums.products[:known])),
+            "pairs": ("lag", survey.pairs()[:known]),
             "total_A": ((), rescaled(sums.total)),
             "total_B": ((), rescaled(sums.total_products)),
         },
-        {"tau": np.arange(known) + 1, "far_tau": np.arange(known, plan.geometry.n_lags) + 1, "lag": np.arange(known)},
+        {name: (name, values, {"units": unit} if locations else {}) for name, values in axes.items()},
     )
-    return summary, curves
+    return Choice(summary, curves, survey, taper)

@@ -66,12 +66,16 @@ class BandPlan:
             return math.inf
         return FFT_COST * self.n * (self.n + 1) * self.p * math.log2(2 * self.p)
 
-    def route(self, all_tau: bool, tau: int | None) -> str:
+    @staticmethod
+    def is_worth_every_lag(cost: float, certificate: float) -> bool:
+        """Every lag is worth a little more: it gives the whole curve, and a proof may fail."""
+        return cost <= 1.5 * certificate + TRIFLE
+
+    def route(self, all_tau: bool, tau: float | None) -> str:
         """ "tiles" or "fft" for every lag, or "certificate"."""
         every_lag = min(self.tile_cost(self.p), self.fft_cost)
-        lags = self.geometry.n_lags if all_tau else max(self.first_lags, tau or 0)
+        lags = self.geometry.n_lags if all_tau else max(self.first_lags, int(tau or 0))
         certificate = self.tile_cost(lags) + GRAM_COST * self.n**2 * self.p / 2
-        # Every lag is worth a little more: it gives the whole curve, and a proof may fail.
-        if every_lag <= 1.5 * certificate + TRIFLE:
+        if self.is_worth_every_lag(every_lag, certificate):
             return "fft" if self.fft_cost < self.tile_cost(self.p) else "tiles"
         return "certificate"

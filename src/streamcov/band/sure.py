@@ -3,57 +3,76 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamcov.band.geometry import Floats
+from streamcov.band.tapers import Taper
 
 ROUNDING = 1e-10  # a bound is lowered by this share of the sums that it is a difference of
+
+
+@dataclass(frozen=True, slots=True)
+class Lags:
+    """Lag k has the pairs from ``bounds[k]`` up to ``bounds[k + 1]`` apart, and is weighted as at ``distances[k]``."""
+
+    bounds: Floats
+    distances: Floats
+    taus: Floats  # the bandwidths to choose among
+
+    def __len__(self) -> int:
+        return len(self.distances)
+
+    def below(self, tau: float) -> int:
+        """How many lags have a weight."""
+        return int(self.distances.searchsorted(tau))
+
+    def taus_within(self, lags: int) -> int:
+        """How many bandwidths need only the first `lags`."""
+        return int(self.taus.searchsorted(self.bounds[lags], "right")) if lags < len(self) else len(self.taus)
 
 
 @dataclass(frozen=True, slots=True)
 class LagSums:
     """Sums over the ordered pairs of variables at each lag."""
 
+    lags: Lags
     squares: Floats  # A: of squared covariances, for the first lags
-    products: Floats  # B: of the products of two variances, for every lag
+    products: Floats  # B: of the products of two variances. Beyond those lags, some may be counted too late.
     total: float  # of squared covariances, over all pairs
     total_products: float  # over all pairs, those without a lag included
     at_most: Floats | None = None  # entry k is at least A_0 + … + A_k; needed while A is incomplete
 
 
-def _ramp(tau: NDArray[np.int64] | int, taper: str) -> NDArray[np.int64]:
-    """The lags over which the weight falls from 1 to 0."""
-    return np.maximum(tau // 2, 1) if taper == "linear" else np.ones_like(tau)
+@dataclass(frozen=True, slots=True)
+class Tapered:
+    """For each τ, the weighted sums that every criterion is made of."""
 
+    sums: LagSums
+    taper: Taper
+    squares: tuple[Floats, Floats]  # by the weights, and by their squares
+    unknown: tuple[Floats, Floats]  # the same for the mass beyond, if it came as early as the bounds allow
+    products: Floats
 
-def weights(lags: NDArray[np.integer], tau: int, taper: str) -> Floats:
-    return np.clip((tau - lags) / _ramp(tau, taper), 0, 1)
+    @classmethod
+    def of(cls, sums: LagSums, taper: Taper) -> "Tapered":
+        lags, known = sums.lags, len(sums.squares)
 
+        def both(values: Floats) -> tuple[Floats, Floats]:
+            linear = taper.sums(values, lags.distances, lags.taus)
+            return linear, linear if taper.name == "band" else taper.sums(values, lags.distances, lags.taus, True)
 
-def _tapered_sums(values: Floats, taper: str, linear: float, square: float, cap: float = 1.0) -> Floats:
-    """For each τ from 1, the sum over lags of ``(linear * w + square * w**2) * values``, with w at most `cap`."""
-    tau, lags = np.arange(1, len(values) + 1), np.arange(len(values), dtype=float)
-    ramp = _ramp(tau, taper)
-    flat = np.minimum(np.floor(tau - cap * ramp).astype(int) + 1, tau)  # the lags below it have w = cap
-    sums = np.cumsum(values)[flat - 1] * (linear * cap + square * cap**2)
-    if taper == "band":
-        return sums
-    # On the ramp w = (τ − k) / ramp, so the summand is a quadratic in k.
-    top = tau / ramp
-    for power, factor in enumerate(
-        (linear * top + square * top**2, -(linear + 2 * square * top) / ramp, square / ramp**2.0)
-    ):
-        running = np.cumsum(values * lags**power)
-        sums += factor * (running - running[flat - 1])
-    return sums
+        unknown = np.zeros(len(lags))
+        if sums.at_most is not None:
+            unknown[known:] = np.diff(np.maximum(sums.at_most[known:] - sums.squares.sum(), 0), prepend=0)
+        squares = both(np.pad(sums.squares, (0, len(lags) - known)))
+        return cls(sums, taper, squares, both(unknown), taper.sums(sums.products, lags.distances, lags.taus))
 
 
 @dataclass(frozen=True, slots=True)
 class Curve:
-    exact: Floats  # SURE at τ = 1, 2, …
-    at_least: Floats  # lower bounds for the τ that follow, up to p
-    tau: int  # the first minimiser of `exact`
-    last_rival: int  # the largest τ not yet proven worse, or 0
+    exact: Floats  # SURE at the first bandwidths
+    at_least: Floats  # lower bounds for those that follow
+    tau: float  # the first minimiser of `exact`
+    last_rival: float  # the largest τ not yet proven worse, or 0
 
     @property
     def certified(self) -> bool:
@@ -66,7 +85,6 @@ class Criterion:
 
     n: float
     c: float
-    taper: str
 
     @property
     def _constants(self) -> tuple[float, float, float]:
@@ -74,30 +92,25 @@ class Criterion:
         n = self.n
         return n / (n - 1), n * (n - 3) / ((n - 1) * (n - 2) * (n + 1)), n / ((n + 1) * (n - 2))
 
-    def at(self, sums: LagSums, tau: int) -> float:
+    def at(self, sums: LagSums, taper: Taper, tau: float) -> float:
         """The value at one τ. It needs A at the lags below τ."""
         gamma, a, b = self._constants
-        w = weights(np.arange(min(tau, len(sums.products))), tau, self.taper)
+        w = taper.weights(sums.lags.distances[: sums.lags.below(tau)], tau)
         squares, products = sums.squares[: len(w)], sums.products[: len(w)]
         inside = (gamma - w) ** 2 @ squares + (self.c * w - gamma) @ (a * squares + b * products)
         outside = sums.squares[len(w) :].sum() + (sums.total - sums.squares.sum())
         return float(inside + gamma * ((gamma - a) * outside - b * (sums.total_products - products.sum())))
 
-    def curve(self, sums: LagSums) -> Curve:
-        gamma, a, b = self._constants
-        known, p = len(sums.squares), len(sums.products)
+    def curve(self, tapered: Tapered) -> Curve:
+        (gamma, a, b), sums = self._constants, tapered.sums
+        taus, known = sums.lags.taus, sums.lags.taus_within(len(sums.squares))
         slope = 2 * gamma - self.c * a  # a lag's A lowers SURE by w * (slope − w): its reward
-        change = _tapered_sums(np.pad(sums.squares, (0, p - known)), self.taper, -slope, 1)
-        change += _tapered_sums(sums.products, self.taper, self.c * b, 0)
-        if known < p:
-            # If the reward never rises with the lag, SURE is least when the unknown mass comes as early as
-            # the bounds allow. Capping w at the reward's peak gives its non-increasing envelope.
-            assert sums.at_most is not None
-            unknown = np.maximum(sums.at_most - sums.squares.sum(), 0)
-            unknown[:known] = 0
-            change += _tapered_sums(np.diff(unknown, prepend=0), self.taper, -slope, 1, min(max(slope / 2, 0), 1))
-            change[known:] -= ROUNDING * (sums.total + self.c * b * sums.total_products)
-        tau = int(change[:known].argmin()) + 1
-        rivals = np.flatnonzero(change[known:] < change[tau - 1])
-        sure = change + (self.at(sums, tau) - change[tau - 1])
-        return Curve(sure[:known], sure[known:], tau, int(rivals[-1]) + known + 1 if len(rivals) else 0)
+        change = tapered.squares[1] - slope * tapered.squares[0] + self.c * b * tapered.products
+        # If the reward never rises with the lag, SURE is least when the unknown mass comes early. It does not
+        # rise for a slope of 2 or more, and a larger slope only lowers the bound.
+        change[known:] += (tapered.unknown[1] - max(slope, 2) * tapered.unknown[0])[known:]
+        change[known:] -= ROUNDING * (sums.total + self.c * b * sums.total_products)
+        best = int(change[:known].argmin())
+        rivals = taus[known:][change[known:] < change[best]]
+        sure = change + (self.at(sums, tapered.taper, taus[best].item()) - change[best])
+        return Curve(sure[:known], sure[known:], taus[best].item(), rivals[-1].item() if len(rivals) else 0)

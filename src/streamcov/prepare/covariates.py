@@ -1,5 +1,7 @@
 """A table of covariates, as columns of numbers in the order of the observations."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -60,6 +62,20 @@ def _rows(table: Source, source: Source, times: pd.Index | None) -> NDArray[np.i
     )
 
 
+def _groups(texts: NDArray[Any], name: str, title: str) -> NDArray[Any]:
+    """One spelling for each group. Case may be a slip or may matter, as in AA and Aa, so it is not guessed at."""
+    groups = pd.Series(texts, dtype=str).str.normalize("NFC").str.replace(r"(?<=\w)\.$", "", regex=True)
+    distinct = groups.drop_duplicates()
+    folded = distinct.str.casefold()
+    if len(repeated := folded[folded.duplicated()]):
+        first, second, *_ = distinct[folded == repeated.iloc[0]]
+        raise InputError(
+            f"In {title}, the covariate {name!r} has both {first!r} and {second!r}. Spell them alike if they are one "
+            "group, and otherwise so that they differ in more than case."
+        )
+    return groups.to_numpy(object)
+
+
 def read_covariates(source: Source, times: pd.Index | None, request: Request) -> tuple[NDArray[np.float64], list[str]]:
     """An array (observations, columns), and the covariates' names. Text gives a column for each of its values."""
     table = open_table(request.options.covariates, "--covariates", request)
@@ -72,7 +88,7 @@ def read_covariates(source: Source, times: pd.Index | None, request: Request) ->
             and name not in table.details["columns"]["time"]
         ):
             names.append(name)
-            columns.append(label.values[rows])
+            columns.append(_groups(label.values[rows], name, table.title))
     for name, column in zip(names, columns, strict=True):
         missing = np.isin(column, ["", "NA"]) if column.dtype == object else ~np.isfinite(column)
         if missing.any():

@@ -71,15 +71,17 @@ def band_lines(band: Summary) -> list[str]:
     proof = "certified as the best of all" if band["certified"] else "not certified as the best"
     others = [
         f"{band[f'tau_{name}']:,} for c = {c}"
-        + ("" if band[f"certified_{name}"] else f" (among tau <= {band['exact_lags']:,})")
+        + ("" if band[f"certified_{name}"] else f" (among tau <= {band['exact_to']:,})")
         for name, c in (("aic", "2"), ("bic", "log n"))
     ]
+    unit = "" if band["unit"] == "index" else f" {band['unit']} (in steps of {band['step']:,})"
     sure = "too large for a float" if band["sure"] is None else f"= {band['sure']:.10g}"
     return _lines(
         "Band",
-        f"tau = {band['tau']:,}, {how} and {proof}",
+        f"tau = {band['tau']:,}{unit}, {how} and {proof}",
         f"SURE {sure} with c = {band['c']:.4g} and the {band['taper']} taper",
         f"best tau: {', '.join(others)}",
+        band.get("positive_definite"),
     )
 
 
@@ -119,11 +121,15 @@ def hints(summary: Summary) -> list[str]:
             else "A few observations are far larger than the rest. Check for outliers, or give --method spearman."
         )
         found.append(f"The effective n is far below n. {remedy}")
-    if band and not band["given"] and band["span"] > 2 and band["tau"] >= 0.9 * band["span"]:
-        found.append(
-            "The band takes in nearly every pair, so the order of the variables says little about which are "
-            "correlated. Put related variables next to each other, or use the graph, which needs no order."
+    if band and not band["given"] and band["span"] > 2 * band["step"] and band["tau"] >= 0.9 * band["span"]:
+        cause = (
+            "the order of the variables says little about which are correlated. Put related variables next to each "
+            "other, or use the graph, which needs no order."
+            if band["unit"] == "index"
+            else "the variables are correlated at every distance. If they share a cycle or a trend, give --anomalies "
+            "or --detrend."
         )
+        found.append(f"The band takes in nearly every pair, so {cause}")
     return found
 
 
@@ -148,10 +154,11 @@ def describe_plan(plan: Summary) -> str:
         "Memory", f"at most {size_text(plan['peak_bytes'])} in a process; {plan['threads']:,} threads in all"
     )
     if band := plan.get("band"):
-        size = f"{size_text(band['bytes_per_lag'])} for each lag that it keeps"
+        per_lag = band["bytes_per_lag"]
+        size = f"{size_text(per_lag)} for each lag that it keeps" if per_lag else "8 bytes for each pair within tau"
         if band["entries"] is not None:
             size = f"{band['entries']:,} entries in the upper band, diagonal included: {size_text(band['bytes'])}"
-        lines += _lines("Band", f"by the route: {band['route']}", f"the estimate has {size}")
+        lines += _lines("Band", f"by {band['unit']}, on the route: {band['route']}", f"the estimate has {size}")
     if graph := plan.get("graph"):
         lines += _lines(
             "Graph", f"{graph['pairs']:,} pairs in {graph['tasks']:,} tasks; {graph['bytes_per_edge']} bytes an edge"

@@ -3,12 +3,11 @@
 import shutil
 import warnings
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import xarray as xr
 import zarr
-from zarr.codecs import BloscCodec
 
 from streamcov.runtime.variables import EMPTY, STATUSES, Variables
 from streamcov.sources.source import Source
@@ -16,7 +15,7 @@ from streamcov.sources.source import Source
 STORE = "results.zarr"
 GROUPS = ("variables", "band", "graph")
 PER_VARIABLE = ("mean", "variance", "count", "status", "degree", "mean_edge_length", "area", "area_weighted_degree")
-ENTRY_BYTES = 8
+ESTIMATE_ARRAYS = ("i", "j", "estimate", "count")  # in the group band
 
 
 def write_group(folder: Path, name: str, dataset: xr.Dataset) -> None:
@@ -31,7 +30,9 @@ def consolidate(folder: Path) -> None:
 
 
 def read_group(folder: Path, name: str) -> xr.Dataset:
-    return xr.open_zarr(folder / STORE, group=name, chunks=None, drop_variables="estimate").load()
+    """Without the band's estimate."""
+    dropped = ESTIMATE_ARRAYS if name == "band" else ()
+    return xr.open_zarr(folder / STORE, group=name, chunks=None, drop_variables=dropped).load()
 
 
 def _stored_name(name: Any) -> str:
@@ -81,21 +82,3 @@ def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[s
     write_group(folder, "graph", curves)
     if (source / STORE / "band").exists():
         shutil.copytree(source / STORE / "band", folder / STORE / "band")
-
-
-def create_estimate(folder: Path, shape: tuple[int, int], chunks: tuple[int, int]) -> None:
-    """Entry (i, k) is the tapered covariance of the variables i and i + k, and NaN past the end of i's contig."""
-    zarr.create_array(
-        folder / STORE,
-        name="band/estimate",
-        shape=shape,
-        chunks=chunks,
-        dtype="f8",
-        fill_value=np.nan,  # so that a lost chunk shows
-        compressors=BloscCodec(cname="lz4", clevel=1, shuffle="noshuffle"),
-        dimension_names=("position", "offset"),
-    )
-
-
-def open_estimate(folder: Path, mode: Literal["r", "r+"] = "r") -> zarr.Array[Any]:
-    return zarr.open_array(folder / STORE, path="band/estimate", mode=mode, zarr_format=3)

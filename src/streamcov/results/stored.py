@@ -3,20 +3,36 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
+import numpy as np
 import xarray as xr
+from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.results.folder import read_summary
+from streamcov.results.labels import Labels
 from streamcov.results.store import read_group
 from streamcov.runtime.resources import memory_limit, size_text
+
+
+class InputLost(InputError):
+    """What was asked of a result needs its input, which is not at hand."""
+
+
+class Calls(Protocol):
+    """The runs that a result can ask for."""
+
+    def again(self, stored: "Stored", part: str, changes: dict[str, Any]) -> "Stored": ...
+
+    def raised(self, stored: "Stored", out: Any, options: dict[str, Any]) -> "Stored": ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stored:
     path: Path
     summary: dict[str, Any]
+    calls: Calls
     owner: Any = None  # keeps a temporary folder alive for as long as any object reads from it
 
     @property
@@ -28,6 +44,22 @@ class Stored:
     @cached_property
     def variables(self) -> xr.Dataset:
         return read_group(self.folder, "variables")
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels(self.variables["status"])
+
+    def _moments(self, positions: NDArray[np.intp]) -> NDArray[np.float64]:
+        mean, variance = (self.variables[name].values.ravel()[positions] for name in ("mean", "variance"))
+        return np.stack([mean, np.sqrt(variance)])
+
+    def again(self, part: str, kept: NDArray[np.intp] | None = None, **changes: Any) -> "Stored":
+        """A temporary "band" or "graph" of the same input. `kept` are the usable variables that a subset leaves."""
+        other = self.calls.again(self, part, changes)
+        then, now = self._moments(self.labels.used if kept is None else kept), other._moments(other.labels.used)
+        if then.shape != now.shape or (abs(then - now) > 1e-12 * (abs(then) + then[1])).any():
+            raise InputError(f"The input has changed since {self.path} was computed. Compute the result again.")
+        return other
 
 
 def check_fits(n_bytes: int, what: str, instead: str) -> None:

@@ -44,7 +44,7 @@ def _fixed(source: Source) -> dict[str, xr.Variable]:
     return fixed
 
 
-def _unit_vectors(latitude: Floats, longitude: Floats) -> Floats:
+def unit_vectors(latitude: Any, longitude: Any) -> Floats:
     valid = (abs(latitude) <= 90.001) & (abs(longitude) <= 720)  # files mark unknown cells with -999 and the like
     lat, lon = np.radians(np.where(valid, latitude, np.nan)), np.radians(longitude)
     ring = np.where(abs(latitude) == 90, 0, np.cos(lat))  # every longitude meets at a pole
@@ -63,7 +63,7 @@ def _areas(latitude: xr.Variable, longitude: xr.Variable) -> xr.Variable | None:
         return latitude.copy(data=np.cos(np.radians(latitude.values)).clip(0)) * _widths(latitude) * _widths(longitude)
     if latitude.ndim != 2 or set(latitude.dims) != set(longitude.dims) or min(latitude.shape) < 2:
         return None
-    sides = np.gradient(_unit_vectors(latitude.values, longitude.transpose(*latitude.dims).values), axis=(0, 1))
+    sides = np.gradient(unit_vectors(latitude.values, longitude.transpose(*latitude.dims).values), axis=(0, 1))
     areas = latitude.copy(data=np.linalg.norm(np.cross(*sides), axis=-1))
     return areas.fillna(areas.median())
 
@@ -72,7 +72,7 @@ def _on_sphere(source: Source) -> Locations | None:
     if not (found := geographic(_fixed(source))):
         return None
     dims, areas = source.variable_dims, _areas(*found)
-    points = _unit_vectors(*(source.flat(angle, dims) for angle in found))
+    points = unit_vectors(*(source.flat(angle, dims) for angle in found))
     return Locations(KM, True, points, None if areas is None else source.flat(areas, dims))
 
 

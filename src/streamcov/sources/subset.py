@@ -25,6 +25,7 @@ SYNONYMS = [
     ("lat", "latitude"),
     ("lon", "longitude"),
 ]
+ALSO = "&"  # selections that begin so narrow what the others have left
 UNITS = {"kb": 1e3, "mb": 1e6}
 
 
@@ -173,7 +174,7 @@ def _apply(source: Source, mask: xr.Variable) -> Source:
     if mask.ndim > 1:
         if not set(mask.dims) <= set(source.variable_dims):
             raise InputError("--select takes a coordinate of several dimensions only if they are the variables'.")
-        source = replace(source, outside=~mask)
+        source = replace(source, outside=~mask if source.outside is None else source.outside | ~mask)
     for axis, dim in enumerate(mask.dims):
         others = tuple(other for other in range(mask.ndim) if other != axis)
         source = source.take(str(dim), np.asarray(mask.values.any(axis=others)))
@@ -189,8 +190,24 @@ def _last(source: Source, span: int | str) -> Source:
     return source.take(dim, np.asarray(recent.reshape(-1, source.sizes[dim]).any(axis=0)))
 
 
+def selected(source: Source, selections: tuple[str, ...]) -> Mask:
+    """For each variable, whether these selections keep it."""
+    kept = np.ones(source.p, bool)
+    for mask in _masks(source, selections):
+        if not set(mask.dims) <= set(source.variable_dims):
+            raise InputError("A result is selected by its variables. To leave out observations, compute it again.")
+        kept &= source.flat(mask, source.variable_dims)
+    return kept
+
+
 def subset(source: Source, options: Options) -> Source:
-    masks = _masks(source, options.select)
+    source = _select(source, tuple(text for text in options.select if not text.startswith(ALSO)))
+    source = _select(source, tuple(text.removeprefix(ALSO) for text in options.select if text.startswith(ALSO)))
+    return _last(source, options.last) if options.last else source
+
+
+def _select(source: Source, selections: tuple[str, ...]) -> Source:
+    masks = _masks(source, selections)
     while masks:
         mask, *others = masks
         masks = [other for other in others if not set(other.dims) & set(mask.dims)]
@@ -202,4 +219,4 @@ def subset(source: Source, options: Options) -> Source:
             )
         else:
             source = _apply(source, mask)
-    return _last(source, options.last) if options.last else source
+    return source

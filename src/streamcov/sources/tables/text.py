@@ -32,7 +32,7 @@ SEPARATORS = ["\t", ";", "|", ","]  # in the order of preference, since the late
 def _encoding(path: Path) -> str:
     with pa.input_stream(path) as stream:
         start = stream.read(2**16)
-    start = start[: max(start.rfind(b"\n"), start.rfind(b",")) // 2 * 2] or start  # not within a character
+    start = start[: (max(start.rfind(b"\n"), start.rfind(b",")) + 1) // 2 * 2] or start  # not within a character
     match = charset_normalizer.from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5).best()
     if match is None or str(match).count("\0") > len(start) // 50:
         raise InputError(

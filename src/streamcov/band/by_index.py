@@ -1,0 +1,104 @@
+"""The survey of index lags, within contigs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcov.band.certificate import mass_bounds
+from streamcov.band.estimate import Covariances
+from streamcov.band.geometry import Floats, Geometry, both_triangles
+from streamcov.band.plan import STRIP, BandPlan
+from streamcov.band.spectrum import squares_by_fft
+from streamcov.band.sure import Lags, LagSums
+from streamcov.band.tiles import band_tile, by_lag, squares_by_tiles, tile_tasks
+from streamcov.options import Options
+from streamcov.results.estimate import create_diagonals, open_array
+from streamcov.runtime.execute import Executor
+from streamcov.runtime.grid import length, spans
+from streamcov.runtime.variables import USED, Variables
+
+WIDENING = 4
+
+
+def _pairwise_tile(covariances: Covariances, panel: slice, lags: slice) -> Floats:
+    """As `band_tile`, with each covariance on its pair's own rows."""
+    tiles = []
+    for strip in spans(panel.start, panel.stop, STRIP):
+        tile = np.zeros((STRIP, length(lags) + STRIP))
+        reach = slice(strip.start + lags.start, min(strip.stop + lags.stop - 1, covariances.data.p))
+        for part in spans(reach.start, reach.stop, 4 * STRIP):
+            tile[: length(strip), part.start - reach.start : part.stop - reach.start] = covariances.pairwise(
+                strip, part
+            )
+        tiles.append(tile)
+    return by_lag(np.stack(tiles))
+
+
+def _write_tiles(covariances: Covariances, geometry: Geometry, panels: list[slice], lags: slice) -> None:
+    estimate, offsets = open_array(covariances.folder, mode="r+"), np.arange(lags.start, lags.stop)
+    weights = covariances.taper.weights(offsets, covariances.tau)
+    tile_at: Callable[[slice, slice], Floats] = (
+        partial(_pairwise_tile, covariances) if covariances.has_gaps else partial(band_tile, covariances.data)
+    )
+    for panel in panels:
+        room = geometry.room(panel)
+        if room.max() > lags.start:
+            tile = (tile_at(panel, lags) * weights).reshape(-1, length(lags))[: length(panel)]
+            if room.min() < lags.stop:
+                tile[offsets >= room[:, None]] = np.nan
+            estimate[panel, lags] = tile
+
+
+class IndexSurvey:
+    step: float = 1
+
+    def __init__(
+        self, variables: Variables, deviations: Floats, options: Options, plan: BandPlan, executor: Executor
+    ) -> None:
+        geometry, steps = plan.geometry, cast(Floats, np.arange(plan.geometry.n_lags + 1))
+        self._plan, self._executor, self._used = plan, executor, variables.used
+        self._data, self._variances = variables.with_lengths(deviations), deviations**2
+        self.lags, self.first_lags = Lags(steps, steps[:-1], steps[1:]), plan.first_lags
+        self.route = plan.route(options.all_tau, options.tau)
+        # Exact zeros at the lags that no two used variables have, or a transform's rounding would pick among ties.
+        self._pairs = geometry.pair_sums(1.0 * (variables.status == USED)).round().astype(np.int64)
+        self._occurs = self._pairs > 0
+        self._products = geometry.pair_sums(self._variances).clip(0) * self._occurs
+        self._bounds = mass_bounds(self._data, plan, executor) if self.route == "certificate" else None
+        self._upper = np.zeros((2, 0))
+
+    def sums_to(self, lags: int) -> LagSums:
+        plan, (at_most, total) = self._plan, self._bounds or (None, 0.0)
+        lags = lags if self._bounds else plan.p  # without bounds, the total needs the pairs across contigs too
+        if plan.tile_cost(lags) > plan.fft_cost or self.route == "fft":
+            squares = squares_by_fft(self._data, plan, self._executor).clip(0) * self._occurs
+            self.route, self._upper = "fft", np.tile(squares, (2, 1))
+        else:
+            more = squares_by_tiles(self._data, slice(self._upper.shape[1], lags), plan, self._executor)
+            self.route, self._upper = "tiles" if lags >= len(self.lags) else self.route, np.hstack([self._upper, more])
+        if self._upper.shape[1] == plan.p:
+            total = float(both_triangles(self._upper[1]).sum())
+        squares = both_triangles(self._upper[0, : len(self.lags)])
+        return LagSums(self.lags, squares, self._products, total, self._variances.sum() ** 2, at_most)
+
+    def wider(self, known: int, needed: int) -> int:
+        return min(max(needed, known + self._plan.block_width), WIDENING * known)
+
+    def pairs(self) -> NDArray[np.int64]:
+        return self._pairs
+
+    def span(self) -> float:
+        return min(int(self._used[-1] - self._used[0] + 1), len(self.lags))
+
+    def entries(self, tau: float) -> int:
+        return self._plan.geometry.entries(int(tau))
+
+    def write_estimate(self, covariances: Covariances) -> None:
+        plan, lags = self._plan, self.lags.below(covariances.tau)
+        chunks = min(plan.p, plan.panel_width), min(lags, 2 * plan.panel_width)
+        create_diagonals(covariances.folder, (plan.p, lags), chunks)
+        job = partial(_write_tiles, covariances, plan.geometry)
+        self._executor.run("Estimate", list(tile_tasks(plan, slice(0, lags), job)))
