@@ -12,7 +12,9 @@ LAYERS = [
     {"__main__"},
     {"cli", "accessor", "__init__"},
     {"api", "simulation"},
-    {"job"},
+    {"launch"},
+    {"outline"},
+    {"job", "identity"},
     {"band", "graph", "effective_n", "prepare"},
     {"pairwise"},
     {"results"},
@@ -20,6 +22,7 @@ LAYERS = [
     {"sources"},
     {"kernels"},
     {"options", "models"},
+    {"storage"},
     {"errors"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}

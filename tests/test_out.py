@@ -99,7 +99,8 @@ def test_the_next_run_completes_a_publication_that_was_cut_short(tmp_path, monke
 
 
 def test_a_second_run_on_the_same_out_is_turned_away(tmp_path):
-    with folder.claim(tmp_path, overwrite=False) as building:
+    with folder.claim(tmp_path) as held:
+        building = held.begin("key")
         with pytest.raises(streamcov.InputError, match="Another run"):
             streamcov.run(B, tmp_path, overwrite=True)
         assert building.exists()

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import streamcov
 from streamcov import InputError, correlation_graph
 from streamcov.graph import ranking, validation
+from streamcov.kernels.processor import working_dialects
 
 import oracle
 from samples import B, assert_edges, chain, with_gaps
@@ -59,6 +60,18 @@ def test_cv_across_tiles_starts_above_zero_and_ends_well_inside(score, options):
     assert 0 < graph.cv["threshold"][0] <= graph.threshold / 1.05
     below = np.linspace(0, graph.cv["threshold"].values[0], 8)
     assert oracle.cv_curve(x, below, graph.splits, score).min() > graph.cv.min()
+
+
+@pytest.mark.parametrize("screen", [dialect.name for dialect in working_dialects()])
+@pytest.mark.parametrize(("n", "splits"), [(131, None), (1700, [range(0, 1100), range(1100, 1200), range(1200, 1700)])])
+def test_one_sweep_screens_every_split(monkeypatch, screen, n, splits):
+    monkeypatch.setattr(validation, "MOST_PILOTED", 300)
+    x = chain(n, 850)
+    x[3, ::40] += 60  # held out in one split, it is most of the variable
+    x[:, 7], x[5, 7], x[:, 100:300] = 0, 1, x[:, 100:300] + 2 * x[:, [99]]
+    graph = correlation_graph(x, threshold="cv", screen=screen, splits=splits, effective_n="iid")
+    assert graph.cv["threshold"][0] > 0
+    assert_cv(graph, x, every=1 + len(graph.cv) // 6)
 
 
 def test_cv_moves_down_from_a_start_that_is_too_high(monkeypatch):

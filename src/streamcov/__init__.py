@@ -8,11 +8,11 @@ from wrapt import register_post_import_hook
 from streamcov.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:
-    from streamcov.api import banded_covariance, correlation_graph, open_result, run
+    from streamcov.api import banded_covariance, correlation_graph, open_result, run, update
     from streamcov.results.band import Band
     from streamcov.results.graph import Graph
     from streamcov.results.result import Result
-    from streamcov.simulation import simulate
+    from streamcov.simulation import simulate, true_covariance
 
 __all__ = [
     "Band",
@@ -25,10 +25,18 @@ __all__ = [
     "open_result",
     "run",
     "simulate",
+    "true_covariance",
+    "update",
 ]
 
 # The numerical libraries take a second to import, so nothing here loads them before they are needed.
-_MODULES = {"simulate": "simulation", "Band": "results.band", "Graph": "results.graph", "Result": "results.result"}
+_MODULES = {
+    "simulate": "simulation",
+    "true_covariance": "simulation",
+    "Band": "results.band",
+    "Graph": "results.graph",
+    "Result": "results.result",
+}
 register_post_import_hook("streamcov.accessor:register", "xarray")
 
 

@@ -1,7 +1,6 @@
 """The Python calls. Their options are those of the command line: see `options.Options`."""
 
 import os
-import shutil
 import tempfile
 import weakref
 from dataclasses import dataclass, field
@@ -9,27 +8,33 @@ from pathlib import Path
 from typing import Any
 
 from streamcov.errors import InputError
-from streamcov.job import carry_out, carry_out_raise
-from streamcov.options import TABLES, Options, declarations, flag_of, parse_options
-from streamcov.results.folder import SUMMARY, read_summary
+from streamcov.launch import carry_out, carry_out_raise, plan_only
+from streamcov.options import RUNNING, TABLES, UPDATING, Options, declarations, flag_of, parse_options
+from streamcov.results.folder import claim, read_summary, summary_in
 from streamcov.results.graph import Graph
 from streamcov.results.result import Result
 from streamcov.results.stored import InputLost, Stored
-from streamcov.runtime.resources import free_disk
+from streamcov.storage import as_path, free_disk, new_folder, remove
 
 Folder = str | os.PathLike[str]
 NOT_AGAIN = ("all_tau", "no_estimate", "scheduler", "scratch", "max_output")
-RAISING = ("threshold", "memory", "threads", "scheduler", "overwrite", "quiet")  # the options that a result takes
+RAISING = (
+    "threshold",
+    "memory",
+    "threads",
+    "scheduler",
+    "overwrite",
+    "no_report",
+    "quiet",
+)  # the options that a result takes
 
 
 class _TemporaryOut:
     """A private folder that lasts as long as this object."""
 
     def __init__(self, parent: str | None) -> None:
-        if parent:
-            Path(parent).mkdir(parents=True, exist_ok=True)
-        self.path = Path(tempfile.mkdtemp(prefix="streamcov-", dir=parent)).absolute()
-        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+        self.path = new_folder(as_path(parent or tempfile.gettempdir()), "streamcov-")
+        weakref.finalize(self, remove, self.path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +51,7 @@ class _Calls:
         }
         options = {name: value for name, value in options.items() if name not in NOT_AGAIN} | self.tables | changes
         files = [*([paths] if isinstance(paths, str) else paths or []), *(options[name] for name in TABLES)]
-        lost = [file for file in files if isinstance(file, str) and not Path(file).exists()]
+        lost = [file for file in files if isinstance(file, str) and not as_path(file).exists()]
         if lost or (paths is None and self.data is None):
             what = lost[0] if lost else "the data, which were not a file"
             raise InputLost(f"That needs the input of {stored.path}, and {what} cannot be found. Compute it again.")
@@ -58,9 +63,11 @@ class _Calls:
         return _stored(stored, out, ("graph",), parse_options(options, ("graph",)))
 
 
-def _stored(data: Any, out: Folder | None, parts: tuple[str, ...], options: Options) -> Stored:
+def _stored(
+    data: Any, out: Folder | None, parts: tuple[str, ...], options: Options, updated: Stored | None = None
+) -> Stored:
     temporary = None if out else _TemporaryOut(options.scratch)
-    path = temporary.path if temporary else Path(out or "").expanduser().absolute()
+    path = temporary.path if temporary else as_path(out)
     if isinstance(data, Stored):
         defaults = Options().recorded()
         others = [name for name, value in options.recorded().items() if value != defaults[name] and name not in RAISING]
@@ -68,15 +75,18 @@ def _stored(data: Any, out: Folder | None, parts: tuple[str, ...], options: Opti
             what = "the band" if "band" in parts else flag_of(others[0])
             raise InputError(f"{data.path} is a result, and {what} needs the data. Give the data as INPUT.")
         return Stored(path, carry_out_raise(data, path, options), data.calls, temporary)
+    if options.dry_run:
+        return Stored(path, plan_only(data, parts, path, options), _Calls())
     tables = {name: getattr(options, name) for name in TABLES if getattr(options, name) is not None}
-    return Stored(path, carry_out(data, parts, path, options), _Calls(data, tables), temporary)
+    summary = carry_out(data, parts, path, options, not temporary, updated)
+    return Stored(path, summary, _Calls(data, tables), temporary)
 
 
 def compute(data: Any, out: Folder | None, parts: tuple[str, ...], given: dict[str, Any]) -> Any:
     """A Result with these parts, or under `dry_run` the plan as a dict."""
     options = parse_options(given, parts)
     (one,) = data if isinstance(data, list | tuple) and len(data) == 1 else [data]
-    if isinstance(one, str | os.PathLike) and (Path(one).expanduser() / SUMMARY).is_file():
+    if isinstance(one, str | os.PathLike) and summary_in(as_path(one)):
         one = open_result(one)
     stored = _stored(one._stored if isinstance(one, Result | Graph) else data, out, parts, options)
     return stored.summary if options.dry_run else Result(stored)
@@ -112,7 +122,31 @@ def correlation_graph(data: Any, out: Folder | None = None, **options: Any) -> A
     return result.graph if isinstance(result, Result) else result
 
 
+def update(out: Folder, data: Any = None, **options: Any) -> Result:
+    """Take in the rows that were appended to the input since the result in `out` was computed.
+
+    The result is that of a fresh run with the recorded options. `data` is by default the recorded path or pattern.
+    `options` may say how to run, and give again any DataFrame or splits that the first run was given.
+    """
+    if not as_path(out).exists():
+        open_result(out)  # says so
+    with claim(as_path(out)):  # completes a publication that was cut short
+        earlier = open_result(out)._stored
+    recorded, parts = earlier.summary["options"], tuple(part for part in ("band", "graph") if part in earlier.summary)
+    objects = [name for name in (*TABLES, "splits") if recorded.get(name) in ("a DataFrame", "given")]
+    if wrong := [name for name in options if name not in (*UPDATING, *objects)]:
+        raise InputError(f"An update keeps the options of its result, so it takes no {wrong[0]}. Compute it again.")
+    if missing := [name for name in objects if options.get(name) is None]:
+        raise InputError(f"The result's {missing[0]} were given in Python. Give them to update() again.")
+    data = earlier.summary["input"].get("patterns") if data is None else data
+    if data is None:
+        raise InputError(f"The result in {earlier.path} was not computed from a file. Give the data with the new rows.")
+    kept = {name: value for name, value in recorded.items() if name not in RUNNING or name == "max_output"}
+    given = kept | {name: value for name, value in options.items() if value is not None}
+    return Result(_stored(data, out, parts, parse_options(given, parts), earlier))
+
+
 def open_result(out: Folder) -> Result:
     """The result that a run left in `out`."""
-    path = Path(out).expanduser().absolute()
+    path = as_path(out)
     return Result(Stored(path, read_summary(path), _Calls()))

@@ -1,7 +1,11 @@
 """The command line. It parses and calls; whatever is slow to import waits until a command runs."""
 
+import errno
 import json
+import os
+import signal
 import tempfile
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +14,9 @@ import click
 import streamcov
 from streamcov.errors import InputError
 from streamcov.models import MODELS
-from streamcov.options import declarations, flag_of
+from streamcov.options import UPDATING, declarations, flag_of
 
+GRACE_SECONDS = 2
 FORMATS = "Zarr, NetCDF, .npy, PLINK .bed or .pgen, VCF, BCF, VCF Zarr, AnnData, CSV, TSV or Parquet"
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
 
@@ -20,8 +25,18 @@ class _Refusal(click.ClickException):
     exit_code = 2
 
 
+def _stop(number: int, _: Any) -> None:
+    """Unwind, which removes the scratch. Finished parts are safe at any moment, so a long task is not waited for."""
+    os.write(2, b"\nStopped. Run the same command to go on from the finished parts.\n")
+    impatience = threading.Timer(GRACE_SECONDS, os._exit, [128 + number])
+    impatience.daemon = True
+    impatience.start()
+    raise SystemExit(128 + number)
+
+
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        earlier = {number: signal.signal(number, _stop) for number in (signal.SIGINT, signal.SIGTERM)}
         try:
             return super().invoke(ctx)
         except InputError as error:
@@ -29,7 +44,14 @@ class _Commands(click.Group):
         except BrokenPipeError:  # click ends quietly on this one
             raise
         except OSError as error:
-            raise click.ClickException(str(error)) from error
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            cause = (
+                f"The disk is full ({os.strerror(error.errno or 0)}). Make room for OUT and scratch" if full else error
+            )
+            raise click.ClickException(f"{cause}. Finished parts are kept: run the same command to go on.") from error
+        finally:
+            for number, handler in earlier.items():
+                signal.signal(number, handler)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -41,6 +63,26 @@ def main() -> None:
     """Banded covariances and exact correlation graphs for data too wide for memory."""
 
 
+def _parameter(option: Any) -> click.Option:
+    about, has_default = option.metadata, option.default not in (None, (), False) or option.name == "seed"
+    return click.Option(
+        [flag_of(option.name)],
+        is_flag=isinstance(option.default, bool) or None,  # False would make the value optional
+        multiple=about.get("repeatable", False),
+        metavar=about["form"],
+        help=about["help"] + (f" Default: {option.default}." if has_default else ""),
+    )
+
+
+def _tell(summary: dict[str, Any], as_json: bool, quiet: bool) -> None:
+    from streamcov.results.describe import describe_result
+
+    if as_json:
+        click.echo(json.dumps(summary, indent=2))
+    elif not quiet:
+        click.echo(describe_result(summary, with_notes=False))  # the notes were logged as they arose
+
+
 def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
     @main.command(name, help=f"{text}\n\nINPUT is {FORMATS}. Several files, or a pattern, are joined.")
     @click.argument("data", metavar="INPUT...", nargs=-1, required=True)
@@ -50,32 +92,32 @@ def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
         if not out and not options["dry_run"]:
             raise InputError("Give -o OUT, the folder for the result.")
         from streamcov.api import compute
-        from streamcov.results.describe import describe_plan, describe_result
+        from streamcov.results.describe import describe_plan
 
         result = compute(data, out, parts, options)
         if options["dry_run"]:
             click.echo(json.dumps(result, indent=2) if as_json else describe_plan(result))
-        elif as_json:
-            click.echo(json.dumps(result.summary, indent=2))
-        elif not options["quiet"]:
-            click.echo(describe_result(result.summary, with_notes=False))  # the notes were logged as they arose
+        else:
+            _tell(result.summary, as_json, options["quiet"])
 
-    for option in declarations(parts).values():
-        about, has_default = option.metadata, option.default not in (None, (), False) or option.name == "seed"
-        command.params.append(
-            click.Option(
-                [flag_of(option.name)],
-                is_flag=isinstance(option.default, bool) or None,  # False would make the value optional
-                multiple=about.get("repeatable", False),
-                metavar=about["form"],
-                help=about["help"] + (f" Default: {option.default}." if has_default else ""),
-            )
-        )
+    command.params += map(_parameter, declarations(parts).values())
 
 
 _add_job("run", ("band", "graph"), "Compute the band and the graph.")
 _add_job("band", ("band",), "Compute the banded covariance whose bandwidth minimises SURE.")
 _add_job("graph", ("graph",), "Find every pair of variables whose |r| reaches a threshold.")
+
+
+@main.command(params=[_parameter(declarations(())[name]) for name in UPDATING])
+@click.argument("out")
+@click.argument("data", metavar="[INPUT]...", nargs=-1)
+@as_json
+def update(out: str, data: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Take in the rows that were appended since the result in OUT was computed.
+
+    INPUT is by default the recorded path or pattern. OUT/changes.parquet lists the edges gained and lost.
+    """
+    _tell(streamcov.update(out, data or None, **options).summary, as_json, options["quiet"])
 
 
 @main.command()

@@ -1,16 +1,15 @@
-"""One run, from an input to a published result."""
+"""The steps of one run, from an input to the parts of its result."""
 
 import logging
-import tempfile
 import time
-import uuid
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from streamcov.band.choice import choose_bandwidth
 from streamcov.band.estimate import Covariances
@@ -19,75 +18,32 @@ from streamcov.band.plan import BandPlan
 from streamcov.effective_n import effective_n
 from streamcov.errors import InputError
 from streamcov.graph.build import build_graph
-from streamcov.graph.raising import raise_threshold
 from streamcov.graph.setting import Setting
-from streamcov.graph.sweep import panel_width
-from streamcov.options import Options, check_together, declarations
+from streamcov.graph.shortcut import obstacle
+from streamcov.options import Options, declarations
 from streamcov.pairwise import Correlations
 from streamcov.prepare.pipeline import prepare
 from streamcov.prepare.recipe import Recipe, make_recipe
 from streamcov.results import folder, store
-from streamcov.results.edges import edge_bytes
+from streamcov.results.changes import write_changes
 from streamcov.results.estimate import ENTRY_BYTES
 from streamcov.results.stored import Stored
-from streamcov.runtime.execute import Executor, open_executor
+from streamcov.runtime.execute import Executor
+from streamcov.runtime.journal import Journal
 from streamcov.runtime.panels import Workspace
 from streamcov.runtime.plan import Plan, make_plan
-from streamcov.runtime.resources import free_disk, size_text
+from streamcov.runtime.resources import size_text
 from streamcov.runtime.stage import layout_of
 from streamcov.runtime.variables import CONSTANT, EMPTY, Variables
-from streamcov.sources.locations import INDEX, Locations, by_index, locate
+from streamcov.sources.locations import Locations, by_index, locate
 from streamcov.sources.opening import open_source
 from streamcov.sources.source import Request, Source
+from streamcov.storage import as_path, free_disk
 
 DEFAULT_MAX_OUTPUT = 20_000_000_000
 LIBRARIES = ("streamcov", "numpy", "numba", "dask", "zarr", "xarray")
 Summary = dict[str, Any]
 log = logging.getLogger("streamcov")
-
-
-@contextmanager
-def _scratch(parent: Path | None) -> Iterator[Callable[[], Path]]:
-    """Gives new folders, which are all removed at the end. A run that needs none makes none."""
-    with ExitStack() as stack:
-
-        @cache
-        def root() -> str:
-            if parent:
-                parent.mkdir(parents=True, exist_ok=True)
-            return stack.enter_context(
-                tempfile.TemporaryDirectory("", "streamcov-", parent, ignore_cleanup_errors=True)
-            )
-
-        yield lambda: Path(tempfile.mkdtemp(dir=root()))
-
-
-def carry_out(data: Any, parts: tuple[str, ...], out: Path, options: Options) -> Summary:
-    """Compute and publish these parts ("band", "graph") and give the summary; or for a dry run, the plan."""
-    check_together(options)
-    scratch = Path(options.scratch).expanduser().absolute() if options.scratch else None
-    with open_executor(options) as executor:
-        if options.dry_run:
-            folder.check_out(out, options.overwrite)
-            with _scratch(scratch) as new_folder:
-                return Job.of(data, parts, out, Request(options, new_folder), executor).outline()
-        with folder.claim(out, options.overwrite) as result:
-            with _scratch(scratch or out / folder.WORK / folder.SCRATCH) as new_folder:
-                job = Job.of(data, parts, out, Request(options, new_folder), executor)
-                summary = job.compute(result, Workspace(None if job.plan.in_memory else new_folder()))
-            folder.publish(out, summary)
-    return summary
-
-
-def carry_out_raise(stored: Stored, out: Path, options: Options) -> Summary:
-    """Publish a stored result again, with its graph at the higher threshold that the options give."""
-    with open_executor(options) as executor, folder.claim(out, options.overwrite) as result:
-        with _scratch(out / folder.WORK / folder.SCRATCH) as new_folder:
-            graph = raise_threshold(stored, options.threshold, result, Workspace(new_folder()), executor)
-        store.copy_with_graph(stored.folder, result, graph.curves, graph.per_variable)
-        summary = stored.summary | {"graph": graph.summary, "run_id": uuid.uuid4().hex}
-        folder.publish(out, summary)
-    return summary
 
 
 @dataclass
@@ -111,7 +67,7 @@ class Job:
         layout = layout_of(source, recipe.n, recipe.dtype.itemsize if recipe.dtype else 0)
         copied = 8 if options.missing == "mean" else (recipe.dtype or source.dtype).itemsize
         plan = make_plan(layout, executor.resources, "graph" in parts, copied * (options.threshold.rule == "cv"))
-        scratch = Path(options.scratch or out).expanduser().absolute()
+        scratch = as_path(options.scratch or out)
         if not plan.in_memory and plan.staged_bytes > free_disk(scratch):
             raise InputError(
                 f"Staging needs {size_text(plan.staged_bytes)}, but {scratch} has {size_text(free_disk(scratch))} "
@@ -119,7 +75,7 @@ class Job:
             )
         room = options.max_output or min(DEFAULT_MAX_OUTPUT, free_disk(out) // 2)
         job = cls(source, recipe, parts, options, executor, plan, room)
-        if not job._locations() and options.tau and options.tau % 1:
+        if not job.locations() and options.tau and options.tau % 1:
             raise InputError(f"--tau cannot be {options.tau} for index lags. It takes a whole number, or --distance.")
         job.seconds["open"] = round(time.perf_counter() - start, 3)
         for note in source.notes:
@@ -136,61 +92,43 @@ class Job:
         yield
         self.seconds[step] = round(time.perf_counter() - start, 3)
 
-    def _heading(self) -> Summary:
+    def heading(self) -> Summary:
         return {"n": self.plan.n, "p": self.plan.p, "input": self.source.identity(), "preparation": self.recipe.record}
 
-    def _locations(self) -> Locations | None:
+    def locations(self) -> Locations | None:
         return locate(self.source, self.options.distance, self.options.coordinates is not None)
 
-    def _band_plan(self) -> BandPlan:
+    def band_plan(self) -> BandPlan:
         return BandPlan.of(self.plan, Geometry(self.source.contig_edges))
 
-    def outline(self) -> Summary:
-        """What `--dry-run` gives."""
-        plan, tau = self.plan, self.options.tau
-        outline = self._heading() | {
-            "chunks": plan.chunks,
-            "reads_per_chunk": 1,
-            "read_tasks": len(plan.observations) * len(plan.variables),
-            "threads": plan.threads,
-            "in_memory": plan.in_memory,
-            "staged_bytes": plan.staged_bytes,
-            "peak_bytes": plan.peak_bytes,
-            "max_output": self.room,
-            "notes": self.notes,
-        }
-        if "band" in self.parts:
-            band, locations = self._band_plan(), self._locations()
-            entries = None if locations or not tau else band.geometry.entries(int(tau))
-            outline["band"] = {
-                "unit": locations.unit if locations else INDEX,
-                "route": "near tiles first" if locations else band.route(self.options.all_tau, tau),
-                "entries": entries,
-                "bytes": entries and entries * ENTRY_BYTES,
-                "bytes_per_lag": None if locations else plan.p * ENTRY_BYTES,
-            }
-        if "graph" in self.parts:
-            panels = -(-plan.p // panel_width(plan, plan.p))
-            outline["graph"] = {
-                "pairs": plan.p * (plan.p - 1) // 2,
-                "tasks": panels * (panels + 1) // 2,
-                "bytes_per_edge": edge_bytes(),
-            }
-        return outline
+    def versions(self) -> dict[str, str]:
+        return {name: version(name) for name in LIBRARIES}
 
-    def compute(self, result: Path, workspace: Workspace) -> Summary:
-        """Build the result in that folder."""
-        options, executor, regressors = self.options, self.executor, self.recipe.regressors
+    def stage(self, workspace: Workspace) -> Variables:
         with self._timed("stage"):
-            self.source, variables = prepare(self.source, self.recipe, options, self.plan, workspace, executor)
+            self.source, variables = prepare(
+                self.source, self.recipe, self.options, self.plan, workspace, self.executor
+            )
         self.plan = replace(self.plan, p=variables.p)
+        return variables
+
+    def resume_from(self, folder: Path) -> None:
+        """Journal the tasks there, and cut the work as earlier attempts did, as far as the memory allows."""
+        journal = Journal(folder)
+        task_bytes = min(self.plan.task_bytes, journal.pinned("task_bytes", self.plan.task_bytes))
+        self.plan = replace(self.plan, threads=journal.pinned("threads", self.plan.threads), task_bytes=task_bytes)
+        self.executor = replace(self.executor, journal=journal)
+
+    def compute(self, variables: Variables, run: Path, earlier: Stored | None, appended: bool) -> Summary:
+        """Build the result in the run's folder. An update has an `earlier` result, whose rows may be `appended` to."""
+        options, executor, regressors, result = self.options, self.executor, self.recipe.regressors, run / folder.RESULT
         with self._timed("effective_n"):
             correlations = Correlations.of(variables, self.recipe.min_overlap)
             effective = effective_n(
                 options.effective_n, variables, correlations.data, self.source.ordered, regressors, executor
             )
         gaps = variables.n - variables.records["count"][variables.used].astype(int)
-        summary: Summary = {"format_version": folder.FORMAT_VERSION, **self._heading()}
+        summary: Summary = {"format_version": folder.FORMAT_VERSION, **self.heading()}
         summary |= {
             "effective_n": effective.value,
             "effective_n_factors": effective.tails and {"tails": effective.tails, "memory": effective.memory},
@@ -200,7 +138,8 @@ class Job:
             },
             "gaps": {"values": int(gaps.sum()), "variables": int((gaps > 0).sum())},
         }
-        locations, maps = self._locations(), {}
+        locations, maps = self.locations(), {}
+        no_shortcut: str | None = "the band has none" if appended else "the earlier rows have changed"
         if locations:
             locations.check_known(variables.used, self.source)
         if "graph" in self.parts:  # first, since it alone can still be refused
@@ -213,32 +152,51 @@ class Job:
                 ordered=self.source.ordered,
                 locations=locations or (by_index(self.source) if options.min_distance else None),
                 options=options,
+                prepared=bool(self.recipe.dtype or self.source.resampled or options.maf),
+                keeps_state=executor.journal is not None,
                 max_bytes=self.room,
+                spare=run,
                 plan=self.plan,
                 executor=executor,
             )
             with self._timed("graph"):
-                graph = build_graph(setting, result)
+                graph = build_graph(setting, result, earlier if appended else None)
             summary["graph"], maps = graph.summary, graph.per_variable
             self.room -= graph.summary["bytes"]
             store.write_group(result, "graph", graph.curves)
+            summary |= {"state": graph.state} if graph.state else {}
+            no_shortcut = graph.no_shortcut if appended else obstacle(setting) or no_shortcut
         if "band" in self.parts:
             summary["band"] = self._band(variables, correlations, locations, effective.value, result)
         store.write_variables(result, self.source, variables, maps)
+        if earlier:
+            summary["update"] = self._update(earlier, no_shortcut, maps, result)
         return summary | {
+            "reused_tasks": executor.journal.reused if executor.journal else 0,
             "notes": self.notes,
             "options": {name: value for name, value in options.recorded().items() if name in declarations(self.parts)},
-            "versions": {name: version(name) for name in LIBRARIES},
+            "versions": self.versions(),
             "seconds": self.seconds,
-            "run_id": uuid.uuid4().hex,
         }
+
+    def _update(self, earlier: Stored, no_shortcut: str | None, maps: dict[str, Any], result: Path) -> Summary:
+        if no_shortcut:
+            self._note(f"The update computed everything again, because {no_shortcut}.")
+        record = {"earlier_n": earlier.summary["n"], "shortcut": not no_shortcut, "reason": no_shortcut}
+        if "degree" not in maps:
+            return record
+        if self.options.maf and not np.array_equal(self.source.labels()["position"], earlier.variables["position"]):
+            self._note("--maf now keeps other variants, so the edges are not compared with the earlier ones.")
+            return record
+        with self._timed("changes"):
+            return record | write_changes(earlier, result, maps["degree"], self.plan.task_bytes)
 
     def _band(
         self, variables: Variables, correlations: Correlations, locations: Locations | None, n: float, result: Path
     ) -> Summary:
         options, mixed_units = self.options, len(self.source.var) > 1
         with self._timed("band"):
-            choice = choose_bandwidth(variables, locations, n, mixed_units, options, self._band_plan(), self.executor)
+            choice = choose_bandwidth(variables, locations, n, mixed_units, options, self.band_plan(), self.executor)
         store.write_group(result, "band", choice.curves)
         band = choice.summary
         size = band["entries"] * ENTRY_BYTES

@@ -10,10 +10,25 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from streamcov.errors import InputError
+from streamcov.storage import as_path
 
 CYCLES = ("month", "dayofyear", "weekday", "hour")
 MOST_SPLITS = 1000
 TABLES = ("covariates", "coordinates")  # the options that may be DataFrames
+# The options that say how to run, and leave the result as it is.
+RUNNING = (
+    "memory",
+    "threads",
+    "scheduler",
+    "scratch",
+    "max_output",
+    "dry_run",
+    "overwrite",
+    "no_report",
+    "quiet",
+    "screen",
+)
+UPDATING = ("memory", "threads", "scheduler", "scratch", "max_output", "no_report", "quiet")  # that an update takes
 TAPERS = ("band", "linear", "gaspari-cohn")
 SCORES = ("correlation", "covariance", "adaptive")
 SCREENS = ("auto", "avx512-vnni", "avx512-folded", "avx-vnni", "avx2", "float32", "float64")
@@ -73,6 +88,11 @@ def _names(value: Any) -> tuple[str, ...]:
     return tuple(map(str, value)) if isinstance(value, list | tuple) else (str(value),)
 
 
+def _selections(value: Any) -> tuple[str, ...]:
+    """A list's path is made absolute, so that an update finds it from anywhere."""
+    return tuple(re.sub(r"= *@(.+)", lambda found: f"=@{as_path(found[1].strip())}", text) for text in _names(value))
+
+
 def _long_columns(value: Any) -> tuple[str, ...]:
     names = tuple(name.strip() for name in (value.split(",") if isinstance(value, str) else _names(value)))
     return _require(len(names) > 2 or value in ([], ()), names)
@@ -91,7 +111,7 @@ def _span(value: Any) -> int | str:
 
 
 def _table(value: Any) -> Any:
-    return value if hasattr(value, "columns") else os.path.abspath(os.path.expanduser(value))  # noqa: PTH100, PTH111
+    return value if hasattr(value, "columns") else str(as_path(value))
 
 
 def _size(value: Any) -> int:
@@ -165,7 +185,7 @@ class Options:
         None, _table, "FILE", "A table of the variables' names and positions.", takes="a path or a DataFrame"
     )
     select: tuple[str, ...] = _list(
-        _names, "SUBSET", "Such as 22:16e6-17e6, lat=-30:30, time=1990:2020 or sample=@FILE."
+        _selections, "SUBSET", "Such as 22:16e6-17e6, lat=-30:30, time=1990:2020 or sample=@FILE."
     )
     maf: float | None = _option(
         None,
@@ -284,12 +304,15 @@ class Options:
         takes="a whole number of at least 1",
     )
     scheduler: str | None = _option(None, os.fspath, "ADDRESS|FILE", "A Dask scheduler, or its scheduler file.")
-    scratch: str | None = _option(None, os.fspath, "DIR", "A folder for staged data. Default: inside OUT.")
+    scratch: str | None = _option(
+        None, lambda value: str(as_path(value)), "DIR|URL", "A folder for staged data. Default: inside OUT."
+    )
     max_output: int | None = _option(
         None, _size, "SIZE", "The largest result to write. Default: 20GB, or half the free disk.", takes=SIZE
     )
     dry_run: bool = _flag("Print the plan and stop.")
     overwrite: bool = _flag("Replace an earlier result in OUT.")
+    no_report: bool = _flag("Do not write report.html.")
     quiet: bool = _flag("Show no progress, and on the command line no summary.")
 
     @property

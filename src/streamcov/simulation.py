@@ -5,14 +5,17 @@ from pathlib import Path
 
 import numpy as np
 import scipy.fft
+import scipy.linalg
 import zarr
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.models import MODELS, Model
+from streamcov.results.stored import check_fits
 from streamcov.runtime.grid import spans
-from streamcov.runtime.resources import free_disk, size_text
+from streamcov.runtime.resources import size_text
 from streamcov.sources.limits import MOST_OBSERVATIONS, MOST_VARIABLES
+from streamcov.storage import free_disk
 
 BLOCK_VALUES, CHUNK_VALUES = 2**22, 2**20
 
@@ -27,6 +30,25 @@ def _spectrum(model: Model, parameter: float | None, p: int) -> NDArray[np.float
     return spectrum.clip(0)
 
 
+def _model(name: str, parameter: float | None) -> tuple[Model, float | None]:
+    chosen = MODELS.get(name.lower())
+    if chosen is None:
+        raise InputError(f"There is no model {name!r}. Give one of: {', '.join(MODELS)}.")
+    if parameter is not None and chosen.parameter is None:
+        raise InputError(f"{name} has no parameter. Leave out --parameter.")
+    return chosen, chosen.parameter if parameter is None else parameter
+
+
+def true_covariance(model: str, p: int, parameter: float | None = None) -> NDArray[np.float64]:
+    """The dense p × p matrix that `simulate` draws from."""
+    chosen, parameter = _model(model, parameter)
+    check_fits(24 * p * p, "The matrix", "a smaller p")
+    linked = p if chosen.rest_variance is None else p // 2
+    sigma = np.eye(p) * (chosen.rest_variance or 0)
+    sigma[:linked, :linked] = scipy.linalg.toeplitz(chosen.covariance(np.arange(linked), parameter))
+    return sigma
+
+
 def simulate(
     model: str, n: int, p: int, out: str | os.PathLike[str], parameter: float | None = None, seed: int = 0
 ) -> Path:
@@ -34,11 +56,7 @@ def simulate(
 
     `parameter` is α of li-zou-1 or ρ of li-zou-2, both 0.5 by default.
     """
-    path, chosen = Path(out).expanduser(), MODELS.get(model.lower())
-    if chosen is None:
-        raise InputError(f"There is no model {model!r}. Give one of: {', '.join(MODELS)}.")
-    if parameter is not None and chosen.parameter is None:
-        raise InputError(f"{model} has no parameter. Leave out --parameter.")
+    path, (chosen, parameter) = Path(out).expanduser(), _model(model, parameter)
     if not (0 < n <= MOST_OBSERVATIONS and 0 < p <= MOST_VARIABLES and seed >= 0):
         raise InputError(f"Give n from 1 to {MOST_OBSERVATIONS:,}, p from 1 to {MOST_VARIABLES:,} and a seed from 0.")
     if path.exists():
@@ -46,7 +64,7 @@ def simulate(
     if 4 * n * p > free_disk(path.absolute()):
         raise InputError(f"The store needs {size_text(4 * n * p)}, more than the disk has free. Lower n or p.")
     linked = p if chosen.rest_variance is None else p // 2
-    root = np.sqrt(_spectrum(chosen, chosen.parameter if parameter is None else parameter, linked))
+    root = np.sqrt(_spectrum(chosen, parameter, linked))
 
     rng, step = np.random.default_rng(seed), min(n, max(1, BLOCK_VALUES // max(p, 16)))
     x = zarr.open_group(path, mode="w-").create_array(

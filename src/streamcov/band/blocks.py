@@ -107,18 +107,32 @@ class SharedRuler:
         return Ruler.of(self.bounds.read(slice(0, 1))[0], self.on_sphere)
 
 
+def grades(n_lags: int) -> NDArray[np.int64]:
+    """The first lag of each grade, about 2% wide. The last grade is for the pairs without a lag."""
+    return np.union1d(_growing(1, n_lags, 1.02), [0, n_lags])
+
+
 def _compare(boxes: Panels, own: slice, ruler: SharedRuler) -> Any:
     table = boxes.read(slice(0, 7))
-    return compare_boxes(table[:3], table[3:6], table[6], own.start, own.stop, BOXES_IN_A_BLOCK, ruler.make())
+    made = ruler.make()
+    n_lags = len(made.limits) - 2
+    graded = (grades(n_lags).searchsorted(np.arange(n_lags + 1), "right") - 1).astype(np.uint32)
+    return compare_boxes(table[:3], table[3:6], table[6], own.start, own.stop, BOXES_IN_A_BLOCK, made, graded)
 
 
 def compare_blocks(
     points: Floats, variances: Floats, width: int, ruler: SharedRuler, workspace: Workspace, executor: Executor
 ) -> tuple[NDArray[np.uint32], Floats]:
-    """The least lag between each block and each later one; and B, with no pair counted earlier than its lag."""
+    """The least lag between each block and each later one.
+
+    And B by the grade of that lag, and by a grade no earlier than each pair's own.
+    """
     starts = np.arange(0, len(points), width // BOXES_IN_A_BLOCK)
     low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
     boxes = workspace.matrix(np.vstack([low.T, high.T, np.add.reduceat(variances, starts)]))
     tasks = [Task(partial(_compare, boxes, own, ruler)) for own in spans(0, len(starts), 128 * BOXES_IN_A_BLOCK)]
-    least, products = zip(*executor.run("Distances", tasks), strict=True)
-    return np.vstack(least), np.sum(products, axis=0)
+    least, products = [], np.zeros(1)
+    for rows, part in executor.map("Distances", tasks, per_thread=4):
+        least.append(rows)
+        products = products + part
+    return np.vstack(least), products

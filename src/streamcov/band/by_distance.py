@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.band.blocks import SharedRuler, block_width, compact_order, compare_blocks, make_lags
+from streamcov.band.blocks import SharedRuler, block_width, compact_order, compare_blocks, grades, make_lags
 from streamcov.band.estimate import Covariances
 from streamcov.band.geometry import Floats
 from streamcov.band.plan import STRIP, TASK_COST, BandPlan
@@ -32,7 +32,7 @@ from streamcov.sources.locations import Locations
 
 Runs = list[tuple[slice, slice]]  # a strip of places in the order, with consecutive partners from itself on
 BINNING_COST = 120  # of a pair, in multiply-adds
-WIDENING = 1.3  # the tiles grow with the square of the distance
+WIDENING = 1.2  # the tiles grow with the square of the distance
 
 
 @dataclass(frozen=True, slots=True)
@@ -167,6 +167,7 @@ class DistanceSurvey:
         least, self._late_products = compare_blocks(
             self._points, variances, self._width, self._ruler, workspace, executor
         )
+        self._grades = grades(len(self.lags))
         self._tables = workspace.table(self._order), workspace.matrix(least)
         self._data, self._total_products = variables.with_lengths(deviations), variances.sum() ** 2
         self._sides = workspace.matrix(np.vstack([self._points.T, variances]))
@@ -191,7 +192,9 @@ class DistanceSurvey:
         rows = min(math.isqrt(plan.task_bytes // (24 * n_blocks)), 256, -(-plan.n // 2))
         job = partial(_masses, self._data, self._tiles(slice(0, 0)), len(self.lags))
         pairs = itertools.combinations_with_replacement(even_spans(plan.n, rows), 2)
-        tasks = [Task(partial(job, first, second), 2 - (first is second)) for first, second in pairs]
+        tasks = [
+            Task(partial(job, first, second), 2 - (first is second), key=(first, second)) for first, second in pairs
+        ]
         return sum(self._executor.map("Certificate", tasks, per_thread=8), np.zeros(1))
 
     def _shares(self, tiles: _Tiles) -> list[tuple[list[slice], int]]:
@@ -205,9 +208,12 @@ class DistanceSurvey:
 
     def sums_to(self, lags: int) -> LagSums:
         # Without the masses, the total needs the pairs across contigs too.
-        tiles = self._tiles(slice(self._known, len(self.lags) + 1 if self._masses is None else lags))
+        grade = int(self._grades.searchsorted(lags))
+        tiles = self._tiles(
+            slice(self._known, len(self.lags) + 1 if self._masses is None else int(self._grades[grade]))
+        )
         job = partial(_lag_sums, self._data, self._sides, self._ruler, tiles)
-        tasks = [Task(partial(job, panels), pairs) for panels, pairs in self._shares(tiles)]
+        tasks = [Task(partial(job, panels), pairs, key=(tiles.lags, panels)) for panels, pairs in self._shares(tiles)]
         for found, sums in self._executor.map(f"To {self.lags.bounds[lags]:,.6g}", tasks, per_thread=16):
             self._sums[found] += 2 * sums
         self._known = known = min(tiles.lags.stop, len(self.lags))
@@ -216,8 +222,8 @@ class DistanceSurvey:
         if self._masses is None:
             return LagSums(self.lags, squares.copy(), products.copy(), self._sums[:, 0].sum(), self._total_products)
         at_most = np.cumsum(squares + np.where(np.arange(len(squares)) < known, 0, self._masses[:-1]))
-        at_least = np.maximum(np.cumsum(products), np.cumsum(self._late_products[:-1]))
-        products = np.append(products[:known], np.diff(at_least)[known - 1 :])
+        products = products.copy()
+        products[self._grades[1:] - 1] += self._late_products[grade:-1, :-1].sum(axis=0)
         return LagSums(self.lags, squares[:known].copy(), products, self._masses.sum(), self._total_products, at_most)
 
     def wider(self, known: int, needed: int) -> int:

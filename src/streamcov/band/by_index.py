@@ -1,6 +1,7 @@
 """The survey of index lags, within contigs."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -101,4 +102,4 @@ class IndexSurvey:
         chunks = min(plan.p, plan.panel_width), min(lags, 2 * plan.panel_width)
         create_diagonals(covariances.folder, (plan.p, lags), chunks)
         job = partial(_write_tiles, covariances, plan.geometry)
-        self._executor.run("Estimate", list(tile_tasks(plan, slice(0, lags), job)))
+        self._executor.run("Estimate", [replace(task, key=None) for task in tile_tasks(plan, slice(0, lags), job)])

@@ -92,7 +92,10 @@ def _masses(data: Standardised, first: slice, second: slice, plan: BandPlan) -> 
 def mass_bounds(data: Standardised, plan: BandPlan, executor: Executor) -> tuple[Floats, float]:
     """For each k, at least the sum of squared products at lags up to k; and that sum over all pairs."""
     pairs = itertools.combinations_with_replacement(even_spans(plan.n, plan.gram_rows), 2)
-    tasks = [Task(partial(_masses, data, first, second, plan), 2 - (first == second)) for first, second in pairs]
+    tasks = [
+        Task(partial(_masses, data, first, second, plan), 2 - (first == second), key=(first, second))
+        for first, second in pairs
+    ]
     reaches = _reaches(plan)
     *masses, total = np.split(sum(executor.map("Certificate", tasks)), np.cumsum(np.add(reaches, 1)))
     at_most = np.full(plan.geometry.n_lags, np.inf)

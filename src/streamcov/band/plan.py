@@ -71,11 +71,16 @@ class BandPlan:
         """Every lag is worth a little more: it gives the whole curve, and a proof may fail."""
         return cost <= 1.5 * certificate + TRIFLE
 
+    @property
+    def every_lag_cost(self) -> float:
+        return min(self.tile_cost(self.p), self.fft_cost)
+
+    def certificate_cost(self, all_tau: bool, tau: float | None) -> float:
+        lags = self.geometry.n_lags if all_tau else max(self.first_lags, int(tau or 0))
+        return self.tile_cost(lags) + GRAM_COST * self.n**2 * self.p / 2
+
     def route(self, all_tau: bool, tau: float | None) -> str:
         """ "tiles" or "fft" for every lag, or "certificate"."""
-        every_lag = min(self.tile_cost(self.p), self.fft_cost)
-        lags = self.geometry.n_lags if all_tau else max(self.first_lags, int(tau or 0))
-        certificate = self.tile_cost(lags) + GRAM_COST * self.n**2 * self.p / 2
-        if self.is_worth_every_lag(every_lag, certificate):
+        if self.is_worth_every_lag(self.every_lag_cost, self.certificate_cost(all_tau, tau)):
             return "fft" if self.fft_cost < self.tile_cost(self.p) else "tiles"
         return "certificate"

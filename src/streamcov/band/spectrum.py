@@ -48,9 +48,12 @@ def squares_by_fft(data: Standardised, plan: BandPlan, executor: Executor) -> Fl
     spare = plan.task_bytes - 16 * plan.fft_rows * plan.p
     batch = max(1, min(BATCH_VALUES // size, spare // (48 * size)))
     pairs = itertools.combinations_with_replacement(even_spans(plan.n, plan.fft_rows), 2)
+    small = (plan.n / plan.fft_rows) ** 2 * size <= 8 * plan.n * plan.p  # or the journal would outgrow the data
     tasks = [
         Task(
-            partial(_power, data, first, second, size, batch), length(first) * length(second) / (1 + (first == second))
+            partial(_power, data, first, second, size, batch),
+            length(first) * length(second) / (1 + (first == second)),
+            key=(first, second) if small else None,
         )
         for first, second in pairs
     ]

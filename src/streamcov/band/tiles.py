@@ -51,10 +51,10 @@ def tile_tasks(plan: BandPlan, lags: slice, job: Callable[[list[slice], slice], 
         cost = width * (length(segment) + STRIP) * plan.n
         share = max(1, min(int(TASK_COST // cost), len(panels) // (8 * plan.threads)))
         for group in spans(0, len(panels), share):
-            yield Task(partial(job, panels[group], segment), cost * length(group))
+            yield Task(partial(job, panels[group], segment), cost * length(group), key=(segment, panels[group]))
 
 
-def _squares(data: Standardised, geometry: Geometry, panels: list[slice], lags: slice) -> tuple[slice, Floats]:
+def _squares(data: Standardised, geometry: Geometry, panels: list[slice], lags: slice) -> tuple[int, Floats]:
     sums = np.zeros((2, length(lags)))
     for panel in panels:
         tile, room = band_tile(data, panel, lags), geometry.room(panel)
@@ -64,13 +64,13 @@ def _squares(data: Standardised, geometry: Geometry, panels: list[slice], lags: 
             lagged = tile.reshape(-1, length(lags))[: len(room)] * (np.arange(lags.start, lags.stop) < room[:, None])
             squares = np.einsum("ik,ik->k", lagged, lagged)
         sums[0] += squares
-    return lags, sums
+    return lags.start, sums
 
 
 def squares_by_tiles(data: Standardised, lags: slice, plan: BandPlan, executor: Executor) -> Floats:
     """(2, lags): the sums of squared products over the pairs i ≤ j on one contig, and on any."""
     sums = np.zeros((2, lags.stop))
     tasks = list(tile_tasks(plan, lags, partial(_squares, data, plan.geometry)))
-    for segment, part in executor.map(f"Lags to {lags.stop:,}", tasks):
-        sums[:, segment] += part
+    for first, part in executor.map(f"Lags to {lags.stop:,}", tasks):
+        sums[:, first : first + part.shape[1]] += part
     return sums[:, lags]

@@ -1,7 +1,7 @@
 """The graph that the options ask for, as a result records it."""
 
-import shutil
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,13 @@ from streamcov.graph.ranking import RANKINGS
 from streamcov.graph.rule import Rule
 from streamcov.graph.sample import Sample
 from streamcov.graph.setting import Setting
-from streamcov.graph.sweep import part_tasks, sweep_tasks
-from streamcov.graph.tally import Collector, per_variable
+from streamcov.graph.shortcut import Shortcut, begin_state, floor_to_keep, keeping, state_summary
+from streamcov.graph.sweep import Reducer, part_tasks, sweep_tasks
+from streamcov.graph.tally import BYTES, NOT_SIGNIFICANT, TOO_NEAR, Collector, Tally, per_variable
 from streamcov.graph.threshold import critical_r
 from streamcov.graph.validation import Validation, cross_validate
 from streamcov.results.edges import edge_bytes, list_parts
-
-CANDIDATES = "candidates"
+from streamcov.results.stored import Stored
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +26,8 @@ class BuiltGraph:
     summary: dict[str, Any]
     curves: xr.Dataset
     per_variable: dict[str, Any]
+    state: dict[str, Any] | None = None
+    no_shortcut: str | None = None  # why an update swept all pairs
 
 
 def _stated_rule(setting: Setting) -> Rule:
@@ -44,13 +46,13 @@ def _validation_curves(validation: Validation, n: int) -> xr.Dataset:
     )
 
 
-def build_graph(setting: Setting, folder: Path) -> BuiltGraph:
-    """Write the edges under `folder`."""
+def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> BuiltGraph:
+    """Write the edges under `folder`. `earlier` is a result for the first of these rows."""
     variables, options, locations = setting.variables, setting.options, setting.locations
     curves, candidates, known_edges = xr.Dataset(), None, 0
     if options.threshold.rule in RANKINGS:
         rank = RANKINGS[options.threshold.rule]
-        rule, candidates, known_edges = rank(setting, options.threshold.value, folder / CANDIDATES)
+        rule, candidates, known_edges = rank(setting, options.threshold.value)
     elif options.threshold.rule == "cv":
         validation = cross_validate(setting)
         rule, curves = setting.rule(validation.t), _validation_curves(validation, variables.n)
@@ -72,13 +74,20 @@ def build_graph(setting: Setting, folder: Path) -> BuiltGraph:
         setting.places if setting.has_lengths else None,
         None if areas is None else variables.workspace.table(areas),
     )
+    shortcut = Shortcut.of(setting, earlier, rule.t) if earlier else None
+    floor, state = None, None
     if candidates:
         screen, tasks = candidates.screen, part_tasks(list_parts(candidates.folder), collector)
+    elif isinstance(shortcut, Shortcut):
+        (screen, tasks), state = shortcut.tasks(setting, rule.t, collector, folder), shortcut.earlier.summary["state"]
     else:
-        chosen = setting.screen(variables, setting.nodes, rule.t)
-        screen, tasks = chosen.name, sweep_tasks(setting.nodes, chosen, rule.t, collector, setting.plan)
+        if floor := floor_to_keep(setting, sample):
+            begin_state(setting, folder)
+        reducer: Reducer[Tally] = partial(keeping, collector, folder) if floor else collector
+        chosen = setting.screen(variables, setting.nodes, floor or rule.t)
+        screen, tasks = chosen.name, sweep_tasks(setting.nodes, chosen, floor or rule.t, reducer, setting.plan)
     tally = collector.run("Graph", tasks, sample.check_size, setting.executor)
-    shutil.rmtree(folder / CANDIDATES, ignore_errors=True)
+    state = state_summary(setting, floor, folder) if floor else state
 
     chance, resolution = sample.chance()
     counts = np.append(tally.counts[0] + np.round(sample.short[~exact] * sample.scale).astype(int), tally.counts)
@@ -90,14 +99,16 @@ def build_graph(setting: Setting, folder: Path) -> BuiltGraph:
         "rule": str(options.threshold),
         "score": options.score,
         "edges": int(tally.counts[0]),
-        "not_significant": tally.not_significant,
-        "too_near": tally.too_near,
+        "not_significant": int(tally.others[NOT_SIGNIFICANT]),
+        "too_near": int(tally.others[TOO_NEAR]),
         "unit": locations and locations.unit,
         "min_distance": options.min_distance,
         "chance_edges": float(chance[exact][0]),
         "chance_resolution": resolution,
         "columns": list(setting.columns),
         "screen": screen,
-        "bytes": tally.n_bytes,
+        "bytes": int(tally.others[BYTES]),
     }
-    return BuiltGraph(summary, curves, per_variable(tally, areas))
+    return BuiltGraph(
+        summary, curves, per_variable(tally, areas), state, shortcut if isinstance(shortcut, str) else None
+    )

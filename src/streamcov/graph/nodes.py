@@ -24,12 +24,13 @@ class Nodes:
     most_gaps: tuple[int, ...]  # in each group
 
     @classmethod
-    def of(cls, variables: Variables, score: Score) -> "Nodes":
+    def of(cls, variables: Variables, score: Score, first: NDArray[np.bool_] | None = None) -> "Nodes":
+        """`first` marks the positions that are to be a group before all others."""
         used = variables.used
         if score.name == COVARIANCE:  # within a block, one |r| then stands for about one covariance
             used = used[np.argsort(-score.deviations.read(used)[:, 0], kind="stable")]
         gaps = variables.n - variables.count[used]
-        grades = np.searchsorted(GAP_SHARES, gaps / variables.n)
+        grades = np.searchsorted(GAP_SHARES, gaps / variables.n) if first is None else 1 - first[used]
         order, sizes = np.argsort(grades, kind="stable"), np.bincount(grades).tolist()
         groups = tuple(slice(sum(sizes[:k]), sum(sizes[: k + 1])) for k, size in enumerate(sizes) if size)
         most_gaps = tuple(int(gaps[order[group]].max()) for group in groups)

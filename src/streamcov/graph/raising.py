@@ -9,7 +9,7 @@ from streamcov.errors import InputError
 from streamcov.graph.build import BuiltGraph
 from streamcov.graph.rule import Rule
 from streamcov.graph.sweep import part_tasks
-from streamcov.graph.tally import Collector, per_variable
+from streamcov.graph.tally import BYTES, Collector, per_variable
 from streamcov.options import Threshold
 from streamcov.results.edges import checked_parts
 from streamcov.results.store import read_group
@@ -54,6 +54,6 @@ def raise_threshold(
         "raised_from": old.get("raised_from", {key: old[key] for key in ("rule", "threshold")}),
         "edges": int(tally.counts[0]),
         "chance_edges": float(chance[thresholds.searchsorted(t)]),
-        "bytes": tally.n_bytes,
+        "bytes": int(tally.others[BYTES]),
     }
     return BuiltGraph(summary, curves.drop_encoding(), per_variable(tally, areas))

@@ -6,7 +6,6 @@ leaves in doubt, then give the cut.
 """
 
 import math
-import shutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -26,7 +25,8 @@ from streamcov.graph.sweep import part_tasks, sweep_tasks
 from streamcov.graph.threshold import Floats, critical_r
 from streamcov.results.edges import edge_bytes, edge_writer, list_parts, write_empty_part
 from streamcov.runtime.execute import Task
-from streamcov.runtime.resources import free_disk, size_text
+from streamcov.runtime.resources import size_text
+from streamcov.storage import free_disk
 
 FEWEST_DRAWS, MOST_DRAWS, PAIRS_PER_DRAW = 2**15, 2**21, 4096
 PANEL = 1024  # a task's random pairs involve at most twice as many variables
@@ -113,8 +113,8 @@ class Candidates:
     coarse: Census
 
     @classmethod
-    def sweep(cls, setting: Setting, floor: float, strength: Strength, folder: Path) -> "Candidates":
-        shutil.rmtree(folder, ignore_errors=True)
+    def sweep(cls, setting: Setting, floor: float, strength: Strength) -> "Candidates":
+        folder = setting.spare / f"candidates-{floor:.11g}"
         write_empty_part(folder, ("strength",))
         room, written = free_disk(folder) // 2, 0
 
@@ -139,7 +139,7 @@ class Candidates:
         return distinct[::-1], np.cumsum(counts[::-1]) + (reached[first - 1] if first else 0)
 
 
-def _by_density(setting: Setting, share: float, folder: Path) -> tuple[Rule, Candidates, int]:
+def _by_density(setting: Setting, share: float) -> tuple[Rule, Candidates, int]:
     wanted = max(1, round(share * setting.nodes.n_pairs))
     drawn, draws = _random_strengths(setting, Strength(), setting.options.seed)
     drawn, expected = np.append(drawn, 0), share * draws
@@ -149,7 +149,7 @@ def _by_density(setting: Setting, share: float, folder: Path) -> tuple[Rule, Can
         likely.check_size(wanted * edge_bytes(setting.columns) if draws else 0)
     while True:
         floor = float(drawn[min(int(expected + spread), len(drawn) - 1)])
-        candidates = Candidates.sweep(setting, floor, Strength(), folder)
+        candidates = Candidates.sweep(setting, floor, Strength())
         found = int(candidates.coarse[1].max(initial=0))
         if found >= wanted or not floor:
             break
@@ -177,14 +177,14 @@ def _tail_bounds(setting: Setting, level: float) -> tuple[float, float]:
     return float(least[least >= tails].max(initial=surest)), max(surest, float(possible.max()))
 
 
-def _by_false_discoveries(setting: Setting, level: float, folder: Path) -> tuple[Rule, Candidates, int]:
+def _by_false_discoveries(setting: Setting, level: float) -> tuple[Rule, Candidates, int]:
     def rule_at(tail: float) -> Rule:
         return setting.rule(float(critical_r(tail, setting.effective_n)), tail)
 
     step = level / max(1, setting.nodes.n_pairs)
     low, high = _tail_bounds(setting, level)
     Sample.of(setting, rule_at(low)).guard()
-    candidates = Candidates.sweep(setting, rule_at(high).t, Strength(setting.significance, step, high), folder)
+    candidates = Candidates.sweep(setting, rule_at(high).t, Strength(setting.significance, step, high))
 
     def hold(strengths: Floats, reached: NDArray[np.int64]) -> NDArray[np.intp]:
         return np.flatnonzero(strengths * reached * step >= 1 - 1e-14)
@@ -197,7 +197,7 @@ def _by_false_discoveries(setting: Setting, level: float, folder: Path) -> tuple
     return rule_at(step * max(1, found)), candidates, found
 
 
-RANKINGS: dict[str, Callable[[Setting, float, Path], tuple[Rule, Candidates, int]]] = {
+RANKINGS: dict[str, Callable[[Setting, float], tuple[Rule, Candidates, int]]] = {
     "density": _by_density,
     "fdr": _by_false_discoveries,
-}  # each gives the rule, the candidates in that folder, and how many of them are edges but for --min-distance
+}  # each gives the rule, the candidates, and how many of them are edges but for --min-distance

@@ -33,14 +33,15 @@ def sample_positions(nodes: Nodes, seed: int, most: int = MOST_SAMPLED) -> Posit
 
 
 def _count(score: Score, left: Positions, right: Positions, shift: int, rule: Rule, thresholds: Floats) -> Floats:
-    """At each threshold, the edges, or below t the pairs that fall short of it. `shift` leads to the twins."""
+    """The three counts of a Sample. `shift` leads to the twins."""
     pairs = score.tile_edges(left, right + shift if shift else right, thresholds[0])
     if shift:
         pairs = replace(pairs, j=pairs.j - shift)
         pairs = pairs.where(pairs.i < pairs.j)
-    plain = at_least(rule.far_enough(pairs), thresholds, rule.score)
+    reaching = at_least(pairs, thresholds, rule.score)
+    plain = at_least(rule.far_enough(pairs), thresholds, rule.score) if rule.min_distance else reaching
     below = np.maximum(plain - plain[thresholds.searchsorted(rule.t)], 0)
-    return np.stack([at_least(rule.select(pairs)[0], thresholds, rule.score), below])
+    return np.stack([at_least(rule.select(pairs)[0], thresholds, rule.score), below, reaching])
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +52,7 @@ class Sample:
     thresholds: Floats
     edges: Floats  # that reach each threshold
     short: Floats  # pairs that reach each threshold, but not t
+    reaching: Floats  # all pairs that reach each, edges or not
 
     @classmethod
     def of(cls, setting: Setting, rule: Rule) -> "Sample":
@@ -93,7 +95,7 @@ class Sample:
         counts = self._counts(
             setting, "Chance", scores, setting.variables.p, self.positions, self.rule, self.thresholds
         )
-        return counts.sum(axis=0) * self.scale, self.scale / len(scores)
+        return counts[:2].sum(axis=0) * self.scale, self.scale / len(scores)
 
     def check_size(self, n_bytes: float) -> None:
         limit, t = self.setting.max_bytes, self.rule.t

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,7 +35,7 @@ CROWDED = 2.2  # at fewer standard errors than this, so many pairs pass by chanc
 
 # The time of one pair, roughly, by each way to its product.
 PAIR_COSTS = {"avx512-folded": 0.8, "avx512-vnni": 1.0, "avx-vnni": 2.0, "avx2": 2.6}
-FLOAT32_COST, RECHECK_COST = 6.0, 250.0
+FLOAT32_COST, RECHECK_COST = 6.0, 80.0
 
 
 def blocks(left: slice, right: slice, width: int) -> Iterator[tuple[slice, slice]]:
@@ -48,7 +49,7 @@ def _within(part: slice, whole: slice) -> slice:
     return slice(part.start - whole.start, part.stop - whole.start)
 
 
-def _tile(left: slice, right: slice, found: NDArray[np.int32], count: int) -> Tiles:
+def tile_of(left: slice, right: slice, found: NDArray[np.int32], count: int) -> Tiles:
     if count:
         yield left, left if right == left else right, None if count == DENSE else found[:count].copy()
 
@@ -61,7 +62,7 @@ def _sift_strip(
     for tile in spans(max(right.start, strip.start), right.stop, TILE):
         rows, offset = _within(tile, right), tile.start - strip.start
         count = int8.sift(sums[rows], marks[0], marks[1][:, rows].copy(), 0, length(tile), offset, floor, found, 0)
-        yield from _tile(strip, tile, found, count)
+        yield from tile_of(strip, tile, found, count)
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +139,7 @@ class Int8Screen:
             operands = int8.pack(left_codes[own], self.dialect), codes, left_marks[:, own].copy(), marks
             int8.scan(self.dialect.number, *operands, right.start - strip.start, floor, sums, found, counts)
             for k in np.flatnonzero(counts):
-                yield from _tile(strip, tiles[k], found[k] - k * TILE * TILE, counts[k])
+                yield from tile_of(strip, tiles[k], found[k] - k * TILE * TILE, counts[k])
 
     def _scan_deep(self, left: slice, right: slice, floor: float) -> Tiles:
         strips = spans(left.start, left.stop, TILE)
@@ -154,7 +155,11 @@ class Int8Screen:
             yield from _sift_strip(out, strip, reach, (self._marks(strip, right), self._marks(reach, left)), floor)
 
 
-Screen = NoScreen | Float32Screen | Int8Screen
+class Screen(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def tiles(self, left: slice, right: slice, t: float) -> Tiles: ...
 
 
 def choose_dialects(option: str, executor: Executor) -> list[Dialect]:
@@ -192,6 +197,13 @@ def _cost(dialect: Dialect, t: float, peak: float, n: int) -> float:
     return PAIR_COSTS[dialect.name] + _recheck_cost(t - 2 * dialect.likely_error(peak, n), n)
 
 
+def best_dialect(option: str, dialects: list[Dialect], t: float, peaks: NDArray[np.float64], n: int) -> Dialect | None:
+    """None if float32 is faster."""
+    costs = {dialect: _cost(dialect, t, float(np.median(peaks)), n) for dialect in dialects}
+    dialect = min(costs, key=costs.__getitem__, default=None)
+    return None if dialect and option == "auto" and costs[dialect] > FLOAT32_COST + _recheck_cost(t, n) else dialect
+
+
 def make_screen(
     option: str, dialects: list[Dialect], variables: Variables, nodes: Nodes, t: float, plan: Plan, executor: Executor
 ) -> Screen:
@@ -204,9 +216,7 @@ def make_screen(
     widths = (TILE * k for k in (4, 3, 2) if 8 * (TILE * k) ** 2 + 40 * ROW_BLOCK * TILE * k <= plan.task_bytes // 2)
     float32 = Float32Screen(Margins.of(nodes, variables, plan, executor), next(widths, TILE))
     peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
-    costs = {dialect: _cost(dialect, t, float(np.median(peaks)), n) for dialect in dialects}
-    dialect = min(costs, key=costs.__getitem__, default=None)
-    if dialect is None or (option == "auto" and costs[dialect] > FLOAT32_COST + _recheck_cost(t, n)):
+    if (dialect := best_dialect(option, dialects, t, peaks, n)) is None:
         return float32
 
     words = math.prod(dialect.code_shape(n))

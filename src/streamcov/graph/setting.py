@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,10 @@ class Setting:
     ordered: bool
     locations: Locations | None  # by index only for the sake of --min-distance
     options: Options
+    prepared: bool
+    keeps_state: bool  # for an update
     max_bytes: int
+    spare: Path  # a folder that lasts until the run is finished
     plan: Plan
     executor: Executor
 

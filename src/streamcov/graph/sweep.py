@@ -57,19 +57,31 @@ def panel_width(plan: Plan, n_nodes: int) -> int:
     return TILE * max(1, min(worthwhile, shared) // TILE)
 
 
-def _reduce_block(reducer: Reducer[T], nodes: Nodes, screen: Screen, left: slice, right: slice, t: float) -> T:
+def _reduce_block(reducer: Reducer[T], nodes: Nodes, screen: Screen, t: float, left: slice, right: slice) -> T:
     return reducer(f"{left.start:08}-{right.start:08}", _exact_edges(nodes, screen, left, right, t))
 
 
-def sweep_tasks(nodes: Nodes, screen: Screen, t: float, reducer: Reducer[T], plan: Plan) -> list[Task[T]]:
-    """Between them, the tasks give the reducer every pair whose size reaches t, once."""
+def block_tasks(
+    nodes: Nodes, job: Callable[[slice, slice], T], t: float, plan: Plan, stop: int | None = None
+) -> list[Task[T]]:
+    """A task for each pair of panels, or for those with a node before `stop`."""
+    pairs = itertools.combinations_with_replacement(nodes.panels(panel_width(plan, len(nodes))), 2)
     return [
         Task(
-            partial(_reduce_block, reducer, nodes, screen, left, right, t),
+            partial(job, left, right),
             length(left) * length(right) / (1 + (left is right)),
+            key=(left, right, len(nodes), f"{t:.11g}"),
         )
-        for left, right in itertools.combinations_with_replacement(nodes.panels(panel_width(plan, len(nodes))), 2)
+        for left, right in pairs
+        if stop is None or left.start < stop
     ]
+
+
+def sweep_tasks(
+    nodes: Nodes, screen: Screen, t: float, reducer: Reducer[T], plan: Plan, stop: int | None = None
+) -> list[Task[T]]:
+    """Between them, the tasks give the reducer every pair whose size reaches t, once."""
+    return block_tasks(nodes, partial(_reduce_block, reducer, nodes, screen, t), t, plan, stop)
 
 
 def _reduce_part(reducer: Reducer[T], name: str, path: Path) -> T:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from streamcov.graph.rule import Rule
 from streamcov.graph.score import CORRELATION, Edges, least_size
 from streamcov.graph.threshold import Floats
-from streamcov.results.edges import edge_writer, write_empty_part
+from streamcov.results.edges import checked_parts, edge_writer, write_empty_part
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.panels import Panels, lookup
 from streamcov.runtime.places import Places
@@ -31,16 +31,16 @@ def at_least(edges: Edges, thresholds: Floats, score: str) -> NDArray[np.intp]:
     return len(edges) - np.sort(edges.size).searchsorted(least_size(thresholds, score))
 
 
-@dataclass(slots=True)
-class Tally:
+NOT_SIGNIFICANT, TOO_NEAR, BYTES = range(3)
+
+
+class Tally(NamedTuple):
     """What a task, or a whole pass, found."""
 
     positions: NDArray[np.intp]
     sums: Floats  # (DEGREE and those that follow, positions)
     counts: NDArray[np.intp]  # of the edges that reach each threshold
-    not_significant: int = 0
-    too_near: int = 0
-    n_bytes: int = 0
+    others: NDArray[np.intp]  # NOT_SIGNIFICANT and those that follow
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ class Collector:
 
     def _empty(self) -> Tally:
         sums = np.zeros((1 + 3 * ("distance" in self.columns), self.p))
-        return Tally(np.arange(0), sums, np.zeros(len(self.thresholds), np.intp))
+        return Tally(np.arange(0), sums, np.zeros(len(self.thresholds), np.intp), np.zeros(3, np.intp))
 
     def __call__(self, name: str, batches: Iterable[Edges]) -> Tally:
         tally = self._empty()
@@ -67,9 +67,8 @@ class Collector:
                 if self.lengths:
                     edges = edges.adding(distance=self.lengths.between(edges.i, edges.j))
                 writer.add(edges.columns)
-                tally.counts += at_least(edges, self.thresholds, self.rule.score)
-                tally.not_significant += not_significant
-                tally.too_near += too_near
+                tally.counts[:] += at_least(edges, self.thresholds, self.rule.score)
+                tally.others[:BYTES] += not_significant, too_near
                 for own, other in ((edges.i, edges.j), (edges.j, edges.i)):
                     np.add.at(tally.sums[DEGREE], own, 1.0)
                     if (distance := edges.more.get("distance")) is not None:
@@ -77,25 +76,24 @@ class Collector:
                         np.add.at(tally.sums[LENGTH], own, np.where(np.isfinite(distance), distance, 0))
                     if self.areas:
                         np.add.at(tally.sums[AREA], own, lookup(self.areas, other)[:, 0])
-        tally.positions = np.flatnonzero(tally.sums[DEGREE])
-        tally.sums, tally.n_bytes = tally.sums[:, tally.positions], writer.n_bytes
-        return tally
+        tally.others[BYTES], linked = writer.n_bytes, np.flatnonzero(tally.sums[DEGREE])
+        return tally._replace(positions=linked, sums=tally.sums[:, linked])
 
     def run(self, title: str, tasks: Sequence[Task[Tally]], check: Callable[[int], None], executor: Executor) -> Tally:
         """`check` is told the bytes written so far, and may raise."""
         total = self._empty()
 
         def add(part: Tally) -> None:
-            total.sums[:, part.positions] += part.sums
-            total.counts += part.counts
-            total.not_significant += part.not_significant
-            total.too_near += part.too_near
-            total.n_bytes += part.n_bytes
-            check(total.n_bytes)
+            positions, sums, counts, others = part
+            total.sums[:, positions] += sums
+            total.counts[:] += counts
+            total.others[:] += others
+            check(int(total.others[BYTES]))
 
         write_empty_part(self.folder, self.columns)
         for _ in executor.map(title, tasks, per_thread=32, watch=add):
             pass
+        checked_parts(self.folder, int(total.counts[0]))
         return total
 
 

@@ -15,7 +15,9 @@ import numpy as np
 from streamcov.graph.nodes import Nodes
 from streamcov.graph.sample import Sample, sample_positions
 from streamcov.graph.score import ADAPTIVE, CORRELATION, Edges, Score, least_size
+from streamcov.graph.screens import Screen
 from streamcov.graph.setting import Setting
+from streamcov.graph.split_screen import screen_splits
 from streamcov.graph.splits import Rows, held_out_sets
 from streamcov.graph.sweep import sweep_tasks
 from streamcov.graph.threshold import Floats
@@ -88,7 +90,10 @@ def _off_diagonal_squares(variables: Variables, lengths: Floats, executor: Execu
     return sum(executor.map("Held-out rows", tasks)) - by_rows * float(np.sum(lengths[variables.used] ** 4))
 
 
-def _split_loss(setting: Setting, positions: Rows, held_out: Rows, thresholds: Floats, title: str) -> Floats:
+def _split_loss(
+    setting: Setting, positions: Rows, held_out: Rows, thresholds: Floats, title: str, recorded: Screen | None
+) -> Floats:
+    """`recorded` holds the survivors among all the positions, if they are already known."""
     whole, plan, executor, name = setting.variables, setting.plan, setting.executor, setting.options.score
     units = whole.spread()[positions] if whole.standardize else 1
 
@@ -104,8 +109,10 @@ def _split_loss(setting: Setting, positions: Rows, held_out: Rows, thresholds: F
         loss = _off_diagonal_squares(held, np.ones(held.p) if name == CORRELATION else deviations, executor)
         changes = np.zeros(len(thresholds) + 1)
         if len(training.used) > 1:
-            nodes = Nodes.of(training, score_of(training)[0])
-            screen, reducer = setting.screen(training, nodes, thresholds[0]), partial(_changes, held_score, thresholds)
+            score, reducer = score_of(training)[0], partial(_changes, held_score, thresholds)
+            every = replace(setting.nodes, score=score, position_table=workspace.table(np.arange(len(positions))))
+            nodes = every if recorded else Nodes.of(training, score)
+            screen = recorded or setting.screen(training, nodes, thresholds[0])
             changes = sum(executor.map(title, sweep_tasks(nodes, screen, thresholds[0], reducer, plan)), changes)
     return loss + 2 * np.cumsum(changes[::-1])[::-1][1:]
 
@@ -117,8 +124,16 @@ def cross_validate(setting: Setting) -> Validation:
 
     def validate(positions: Rows, floor: float) -> Validation:
         thresholds = grid[max(0, grid.searchsorted(floor, "right") - 1) :]
+        screens = screen_splits(setting, held_out, thresholds[0]) if floor else None
         losses = [
-            _split_loss(setting, positions, rows, thresholds, f"Split {k + 1} of {len(held_out)}")
+            _split_loss(
+                setting,
+                positions,
+                rows,
+                thresholds,
+                f"Split {k + 1} of {len(held_out)}",
+                screens[k] if screens else None,
+            )
             for k, rows in enumerate(held_out)
         ]
         return Validation(thresholds, np.mean(losses, axis=0), held_out)

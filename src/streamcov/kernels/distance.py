@@ -129,40 +129,58 @@ def gather_near(
 
 
 @kernel
-def compare_boxes(
-    low: Floats, high: Floats, variances: Floats, first: int, stop: int, per_block: int, ruler: Ruler
-) -> Any:
-    """For the boxes from `first` to `stop` against themselves and all later ones, with corners (3, boxes):
+def _box_separations(low: Floats, high: Floats, i: int, first: int, on_sphere: bool, near: Floats, far: Floats) -> None:
+    """The least and the greatest between box i and each from `first` on."""
+    x0, y0, z0, x1, y1, z1 = (
+        low[0][first:],
+        low[1][first:],
+        low[2][first:],
+        high[0][first:],
+        high[1][first:],
+        high[2][first:],
+    )
+    a0, b0, c0, a1, b1, c1 = low[0, i], low[1, i], low[2, i], high[0, i], high[1, i], high[2, i]
+    for j in range(len(near)):
+        x, y, z = max(x0[j] - a1, a0 - x1[j], 0.0), max(y0[j] - b1, b0 - y1[j], 0.0), max(z0[j] - c1, c0 - z1[j], 0.0)
+        near[j] = _separation(x, y, z, on_sphere)
+    for j in range(len(far)):
+        x, y, z = max(x1[j] - a0, a1 - x0[j]), max(y1[j] - b0, b1 - y0[j]), max(z1[j] - c0, c1 - z0[j])
+        far[j] = _separation(x, y, z, on_sphere)
 
-    the least lag between their blocks, and the products of their sums of variances, by greatest lag.
+
+@kernel
+def compare_boxes(
+    low: Floats,
+    high: Floats,
+    variances: Floats,
+    first: int,
+    stop: int,
+    per_block: int,
+    ruler: Ruler,
+    grades: NDArray[np.uint32],
+) -> Any:
+    """For the boxes from `first` to `stop`, with corners (3, boxes), against those of their own and later blocks:
+
+    the least lag between the blocks; and the products of the boxes' sums of variances, by the grade of that lag and
+    of the greatest between the boxes.
     """
-    n_boxes, n_lags = len(variances), len(ruler.limits) - 2
-    nearest = np.full((-(-(stop - first) // per_block), -(-n_boxes // per_block)), np.inf)
-    products = np.zeros(n_lags + 1)
-    for i in range(first, stop):
-        size, row = n_boxes - i, nearest[(i - first) // per_block]
-        near, far, lags = np.empty(size), np.empty(size), np.empty(size, np.uint32)
-        x0, y0, z0, x1, y1, z1 = low[0][i:], low[1][i:], low[2][i:], high[0][i:], high[1][i:], high[2][i:]
+    n_boxes, n_grades = len(variances), np.int64(grades[-1]) + 1
+    least = np.full((-(-(stop - first) // per_block), -(-n_boxes // per_block)), len(grades) - 1, np.uint32)
+    products = np.zeros((n_grades, n_grades))
+    for start in range(first, stop, per_block):
+        size, own = n_boxes - start, min(per_block, stop - start)
+        near, far, lags = np.empty(size), np.empty(size), np.empty((own, size), np.uint32)
+        nearest, row = np.full(size, np.inf), least[(start - first) // per_block][start // per_block :]
+        for i in range(own):
+            _box_separations(low, high, start + i, start, ruler.on_sphere, near, far)
+            np.minimum(nearest, near, nearest)
+            _find_lags(far, ruler, lags[i])
+        _find_lags(np.array([nearest[k : k + per_block].min() for k in range(0, size, per_block)]), ruler, row)
         for j in range(size):
-            x, y, z = (
-                max(x0[j] - x1[0], x0[0] - x1[j]),
-                max(y0[j] - y1[0], y0[0] - y1[j]),
-                max(z0[j] - z1[0], z0[0] - z1[j]),
+            sums, weight = (
+                products[grades[row[j // per_block]]],
+                (2.0 if j >= per_block else 1.0) * variances[start + j],
             )
-            near[j] = _separation(max(x, 0.0), max(y, 0.0), max(z, 0.0), ruler.on_sphere)
-        for j in range(size):
-            x, y, z = (
-                max(x1[j] - x0[0], x1[0] - x0[j]),
-                max(y1[j] - y0[0], y1[0] - y0[j]),
-                max(z1[j] - z0[0], z1[0] - z0[j]),
-            )
-            far[j] = _separation(x, y, z, ruler.on_sphere)
-        _find_lags(far, ruler, lags)
-        for j in range(size):
-            products[lags[j]] += (2.0 if j else 1.0) * variances[i] * variances[i + j]
-        for block in range(i // per_block, len(row)):
-            for j in range(max(0, block * per_block - i), min(size, (block + 1) * per_block - i)):
-                row[block] = min(row[block], near[j])
-    least = np.empty(nearest.size, np.uint32)
-    _find_lags(nearest.ravel(), ruler, least)
-    return least.reshape(nearest.shape), products
+            for i in range(own):
+                sums[grades[lags[i, j]]] += weight * variances[start + i]
+    return least, products

@@ -259,10 +259,10 @@ def _quantise(
 
 
 def quantise(
-    z: NDArray[np.float64], peaks: NDArray[np.float64], dialect: Dialect
+    z: NDArray[np.float64], peaks: NDArray[np.float64], dialect: Dialect, shape: tuple[int, int] | None = None
 ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
     """The codes and marks of unit vectors `z` (variables, observations) whose largest sizes are `peaks`."""
-    codes = np.zeros((len(z), *dialect.code_shape(z.shape[1])), np.int32)
+    codes = np.zeros((len(z), *(shape or dialect.code_shape(z.shape[1]))), np.int32)
     marks = np.empty((2, len(z)), np.float32)
     _quantise(z, peaks, dialect.largest, dialect.method, codes, codes.view(np.int8), marks)
     return codes, marks
@@ -382,6 +382,78 @@ def scan(
             if count == DENSE:
                 break
         counts[tile] = count
+
+
+@summing_kernel
+def _sift_splits(
+    sums: NDArray[np.float32],
+    left: NDArray[np.float32],
+    own: NDArray[np.float32],
+    first: int,
+    width: int,
+    t: float,
+    slack: float,
+    work: NDArray[np.float32],
+    found: NDArray[np.int32],
+    counts: NDArray[np.int64],
+) -> None:
+    """For one right variable with the marks `own`, whose `sums` are (sets, left variables)."""
+    n_splits, steps, errors = len(counts), left[STEP], left[ERROR]
+    total, scale, margin = work[0], work[1], work[2]
+    step, growth, least = own[STEP], np.float32(1 + own[ERROR]), np.float32(own[ERROR] + slack)
+    for i in range(width):
+        total[i], scale[i], margin[i] = 0, steps[i] * step, errors[i] * growth + least
+    for s in range(len(sums)):
+        for i in range(width):
+            total[i] += sums[s, i]
+    for s in range(n_splits):
+        shifts, lengths, reached = left[2 + s], left[2 + n_splits + s], np.int32(0)
+        shift, cut, excess = own[2 + s], np.float32(t * own[2 + n_splits + s]), work[3]
+        for i in range(width):
+            excess[i] = abs((total[i] - sums[s, i]) * scale[i] - shifts[i] * shift) + margin[i] - cut * lengths[i]
+        for i in range(width):
+            reached = np.int32(reached + np.int32(excess[i] >= 0))
+        count = counts[s]
+        if not reached or count == DENSE:
+            continue
+        counts[s] = count + reached if count + reached <= found.shape[1] else DENSE
+        i = 0
+        while count < counts[s]:
+            if excess[i] >= 0:
+                found[s, count] = first + i
+                count += 1
+            i += 1
+
+
+@kernel
+def scan_splits(
+    number: int,
+    strips: NDArray[np.int32],
+    codes: NDArray[np.int32],
+    left_marks: NDArray[np.float32],
+    right_marks: NDArray[np.float32],
+    offset: int,
+    t: float,
+    slack: float,
+    found: NDArray[np.int32],
+    counts: NDArray[np.int64],
+) -> None:
+    """As `sift` for one tile, for the correlations on all rows but each of the first sets of rows.
+
+    `strips` and `codes` have one entry for each set. After the steps and errors, the marks give for each split the
+    held-out sum over the root of the training rows' number, and then for each the length left after centring.
+    `right_marks` has a row for each variable.
+    """
+    height = 2 * ROWS
+    sums, work = np.empty((height, len(codes), TILE), np.float32), np.empty((4, TILE), np.float32)
+    counts[:] = 0
+    for first in range(0, codes.shape[1], height):
+        stop = min(first + height, codes.shape[1])
+        for s in range(len(codes)):
+            multiply(number, strips[s], codes[s][first:stop], sums.reshape(height, -1)[:, s * TILE :], True)
+        for j in range(first, stop):
+            width = min(left_marks.shape[1], j + offset)
+            _sift_splits(sums[j - first], left_marks, right_marks[j], j * TILE, width, t, slack, work, found, counts)
 
 
 def empty_sums(n_rows: int) -> NDArray[np.float32]:

@@ -82,15 +82,17 @@ def central_moments(values: Values, units: Floats) -> Floats:
 
 
 @kernel
-def standardise(values: Values, first_row: int, scaling: Floats, fill: float, out: NDArray[np.floating]) -> None:
-    """Set `out` to the standardised observations from `first_row` on, with `fill` in the gaps."""
+def standardise(
+    values: Values, chosen: NDArray[np.intp], first_row: int, scaling: Floats, fill: float, out: NDArray[np.floating]
+) -> None:
+    """Set `out` to the `chosen` variables from `first_row` on, standardised, with `fill` in the gaps."""
     for i in range(len(out)):
         if not scaling[i, GAIN]:
             out[i] = 0
             continue
         unit, centre = scaling[i, UNIT], scaling[i, CENTRE]
         drift, gain = scaling[i, DRIFT], scaling[i, GAIN]
-        source, target = values[i][first_row:], out[i]
+        source, target = values[chosen[i]][first_row:], out[i]
         for k in range(len(target)):
             target[k] = (_deviation(source[k], unit, centre) - drift) * gain if is_present(source[k]) else fill
 

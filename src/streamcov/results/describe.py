@@ -1,6 +1,7 @@
 """A summary or a plan in words, with the hints that follow from it."""
 
 import math
+from datetime import timedelta
 from typing import Any
 
 from streamcov.runtime.resources import size_text
@@ -141,6 +142,10 @@ def describe_result(summary: Summary, with_notes: bool = True) -> str:
     lines = _input_lines(summary) + _lines("Skipped", skipped) + _gap_lines(summary) + _lines("Effective n", effective)
     lines += band_lines(summary["band"]) if "band" in summary else []
     lines += graph_lines(summary["graph"]) if "graph" in summary else []
+    if update := summary.get("update"):
+        changes = f"; {update['gained']:,} edges gained and {update['lost']:,} lost" if "gained" in update else ""
+        lines += _lines("Update", f"from n = {update['earlier_n']:,}{changes}")
+    lines += _lines("Resumed", summary["reused_tasks"] and f"with {summary['reused_tasks']:,} finished tasks")
     lines += [line for note in summary["notes"] if with_notes for line in _lines("Note", note)]
     return "\n".join(lines + [line for hint in hints(summary) for line in _lines("Hint", hint)])
 
@@ -163,4 +168,6 @@ def describe_plan(plan: Summary) -> str:
         lines += _lines(
             "Graph", f"{graph['pairs']:,} pairs in {graph['tasks']:,} tasks; {graph['bytes_per_edge']} bytes an edge"
         )
-    return "\n".join(lines + _lines("Output", f"at most {size_text(plan['max_output'])}"))
+    lines += _lines("Output", f"at most {size_text(plan['max_output'])}")
+    time = timedelta(seconds=round(plan["expected_seconds"]))
+    return "\n".join(lines + _lines("Time", f"about {time}, if the graph is sparse and the band is short"))

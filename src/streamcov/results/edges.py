@@ -1,6 +1,6 @@
 """The Parquet parts under OUT/edges. `more` names the float64 columns that follow i, j, r and n."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
-from streamcov.runtime.panels import replacing
+from streamcov.storage import is_url, make_folder, replacing
 
 EDGES = "edges"
 PARTS = "part-*.parquet"
@@ -78,8 +78,8 @@ def edge_writer(folder: Path, name: str, more: Sequence[str]) -> Iterator[EdgeWr
 
 def write_empty_part(folder: Path, more: Sequence[str]) -> None:
     """So that a graph without edges still reads with its columns."""
-    (folder / EDGES).mkdir(parents=True, exist_ok=True)
-    _open_part(folder / EDGES / PARTS.replace("*", "schema"), _schema(more)).close()
+    with replacing(make_folder(folder / EDGES) / PARTS.replace("*", "schema")) as path:
+        _open_part(path, _schema(more)).close()
 
 
 def list_parts(folder: Path) -> dict[str, Path]:
@@ -87,24 +87,43 @@ def list_parts(folder: Path) -> dict[str, Path]:
     return {path.stem.removeprefix("part-"): path for path in sorted((folder / EDGES).glob(PARTS))}
 
 
+def _files(parts: Iterable[Path]) -> dict[str, Any]:
+    """As Arrow is told of them."""
+    paths: list[Any] = list(parts)
+    if is_url(paths[0]):
+        return {"source": [path.path for path in paths], "filesystem": paths[0].fs}
+    return {"source": [str(path) for path in paths]}
+
+
+def count_edges(parts: Mapping[str, Path]) -> int:
+    count = 0
+    for path in parts.values():
+        with path.open("rb") as file:
+            count += pq.read_metadata(file).num_rows
+    return count
+
+
 def checked_parts(folder: Path, n_edges: int) -> dict[str, Path]:
-    parts = list_parts(folder)
+    parts, remedy = list_parts(folder), "Run its command again with --overwrite."
     try:
-        found = sum(pq.read_metadata(path).num_rows for path in parts.values())
+        found = count_edges(parts)
     except pa.ArrowInvalid as error:
-        raise InputError(f"A part of {folder / EDGES} is damaged. Run its command again with --overwrite.") from error
+        raise InputError(f"A part of {folder / EDGES} is damaged. {remedy}") from error
     if found != n_edges or not parts:
-        raise InputError(f"{folder} holds {found:,} edges, not {n_edges:,}. Run its command again with --overwrite.")
+        raise InputError(f"{folder} holds {found:,} edges, not {n_edges:,}. {remedy}")
     return parts
 
 
 def read_batches(path: Path) -> Iterator[Columns]:
-    with pq.ParquetFile(path) as file:
+    with path.open("rb") as stream, pq.ParquetFile(stream) as file:
         for group in range(file.num_row_groups):
             table = file.read_row_group(group, use_threads=False)
             yield {name: table[name].to_numpy() for name in table.column_names}
 
 
+def read_table(parts: Mapping[str, Path], filters: Any = None, columns: list[str] | None = None) -> pa.Table:
+    return pq.read_table(**_files(parts.values()), partitioning=None, filters=filters, columns=columns)
+
+
 def read_edges(parts: Mapping[str, Path], filters: Any = None) -> pd.DataFrame:
-    table = pq.read_table([str(path) for path in parts.values()], partitioning=None, filters=filters)
-    return table.sort_by([("i", "ascending"), ("j", "ascending")]).to_pandas()
+    return read_table(parts, filters).sort_by([("i", "ascending"), ("j", "ascending")]).to_pandas()

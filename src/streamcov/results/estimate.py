@@ -17,6 +17,7 @@ from zarr.codecs import BloscCodec
 from streamcov.errors import InputError
 from streamcov.results.store import ESTIMATE_ARRAYS, STORE
 from streamcov.runtime.grid import spans
+from streamcov.storage import for_zarr
 
 ENTRY_BYTES = 8  # about, on disk: positions nearly vanish
 CHUNK_ENTRIES = 2**19
@@ -35,7 +36,7 @@ class Entries(NamedTuple):
 
 def _create(folder: Path, name: str, dims: tuple[str, ...], shape: Any, chunks: Any, fill: float) -> zarr.Array[Any]:
     return zarr.create_array(
-        folder / STORE,
+        for_zarr(folder / STORE),
         name=f"band/{name}",
         shape=shape,
         chunks=chunks,
@@ -61,7 +62,7 @@ def write_counts(folder: Path, counts: list[int]) -> None:
 
 
 def open_array(folder: Path, name: str = "estimate", mode: Literal["r", "r+"] = "r") -> zarr.Array[Any]:
-    array = zarr.open_array(folder / STORE, path=f"band/{name}", mode=mode, zarr_format=3)
+    array = zarr.open_array(for_zarr(folder / STORE), path=f"band/{name}", mode=mode, zarr_format=3)
     return array.with_config({"write_empty_chunks": True})  # spares the search of each chunk for a value
 
 

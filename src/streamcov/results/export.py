@@ -20,9 +20,9 @@ from streamcov.results.graph import Graph
 from streamcov.results.store import read_group
 from streamcov.results.stored import Stored, check_fits
 from streamcov.runtime.grid import spans
-from streamcov.runtime.panels import replacing
 from streamcov.sources.source import CONTIG, POSITION
 from streamcov.sources.subset import ALSO
+from streamcov.storage import as_path, make_folder, replacing
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".ld": " ", ".txt": " "}
 MATRICES = {".npz": formats.write_npz, ".mtx": formats.write_matrix_market}
@@ -46,10 +46,9 @@ LONG_NAMES = {
 
 
 def _label_columns(stored: Stored, spreadsheet: bool) -> pd.DataFrame:
-    table = stored.labels.table.copy()
-    for name in [name for name in table if table[name].dtype.kind not in "biufM"]:
-        table[name] = formats.inert(table[name].astype(str)) if spreadsheet else table[name].astype(str)
-    return table
+    table = stored.labels.plain_table()
+    texts = [name for name, column in table.items() if spreadsheet and column.dtype.kind == "O"]
+    return table.assign(**{name: formats.inert(table[name]) for name in texts})
 
 
 def _pair_columns(part: Band | Graph) -> Iterator[Columns]:
@@ -148,7 +147,7 @@ def export(
     band: Band | None = None,
 ) -> None:
     """`band` stands in for the stored one."""
-    target, select = Path(file).expanduser().absolute(), parse_options({"select": select}, ()).select
+    target, select = as_path(file), parse_options({"select": select}, ()).select
     what, extension = (what or ("graph" if "graph" in stored.summary else "band")).lower(), target.suffix.lower()
     if what not in EXTENSIONS:
         raise InputError(f"--what cannot be {what!r}. It takes {', '.join(EXTENSIONS)}.")
@@ -162,7 +161,7 @@ def export(
     for path in (target, beside) if what == "correlation" else (target,):
         if path.is_dir() or (path.exists() and not overwrite):
             raise InputError(f"{path} exists. Give another name" + ", or --overwrite" * path.is_file() + ".")
-    target.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(target.parent)
     with replacing(target) as path, replacing(beside) as table_path:
         if what == "correlation":
             return _write_correlations(stored, path, table_path, extension, select)

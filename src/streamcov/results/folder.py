@@ -1,13 +1,15 @@
 """The life of OUT: what may be written over, and how a finished result takes an earlier one's place.
 
-A run builds in OUT/.work/result. Once that holds a summary it is complete, and is moved into OUT with the
-summary last. Every step of the move can be repeated, so the next run finishes one that was cut short.
+A run builds in a folder of OUT/.work that is named for its data and options, so a rerun finds its parts, and no
+other run does. Once the result there has a summary it is complete, and is moved into OUT with the summary last.
+Every step of the move can be repeated, so the next run finishes one that was cut short.
 """
 
 import json
-import shutil
+import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +18,16 @@ from filelock import FileLock, Timeout
 from streamcov.errors import InputError
 from streamcov.results.edges import EDGES, PARTS
 from streamcov.results.store import GROUPS, STORE, consolidate
-from streamcov.runtime.panels import replacing
+from streamcov.storage import UNFINISHED, as_path, copy, is_url, make_folder, new_folder, remove, replacing
 
 FORMAT_VERSION = 1
-SUMMARY, WORK = "summary.json", ".work"
-LOCK, RESULT, SCRATCH = "streamcov.lock", "result", "scratch"  # in WORK
-HARMLESS = {".DS_Store", "Thumbs.db"}  # left by file browsers
+SUMMARY, WORK, STATE, CHANGES, REPORT = "summary.json", ".work", "state", "changes.parquet", "report.html"
+CONTENTS = (STORE, EDGES, STATE, CHANGES, REPORT)
+LOCK, SCRATCH, ELSEWHERE, RUNS = "streamcov.lock", "scratch", "scratch.txt", "run-*"  # in WORK
+RESULT, MANIFEST = "result", "contents.json"  # in a run's folder
+SCRATCH_PREFIX = "streamcov-"
+HARMLESS = (".DS_Store", "Thumbs.db", UNFINISHED, ".snakemake_timestamp")  # left by other tools, or by a kill
+log = logging.getLogger("streamcov")
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
@@ -40,89 +46,119 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return summary
 
 
-def _has_summary(folder: Path) -> bool:
+def summary_in(folder: Path) -> dict[str, Any] | None:
     try:
-        return bool(read_summary(folder))
+        return read_summary(folder)
     except InputError:
-        return False
+        return None
 
 
-def _foreign(out: Path) -> list[Path]:
-    """What OUT holds that no run of ours put there."""
-    own = set()
-    if {path.name for path in (out / WORK).glob("*")} <= {LOCK, RESULT, SCRATCH} and not (out / WORK).is_file():
-        own.add(WORK)
-    if _has_summary(out):
-        own |= {SUMMARY, STORE, EDGES}
-    elif _has_summary(out / WORK / RESULT):
-        own |= {STORE, EDGES}
-    strays = [path for path in (out / EDGES).glob("*") if not path.match(PARTS)]
-    strays += [path for path in (out / STORE).glob("*") if path.name not in (*GROUPS, "zarr.json")]
-    strays += [path for path in out.iterdir() if path.name not in own]
-    return sorted(path for path in strays if path.name not in HARMLESS)
+def _complete_runs(out: Path) -> list[Path]:
+    return [run for run in (out / WORK).glob(RUNS) if summary_in(run / RESULT)]
 
 
-def check_out(out: Path, overwrite: bool) -> None:
-    if not out.exists():
-        return
-    if not out.is_dir():
+def _strays(folder: Path, *patterns: str) -> list[Path]:
+    if folder.is_file():
+        return [folder]
+    return [path for path in folder.glob("*") if not any(map(Path(path.name).match, patterns + HARMLESS))]
+
+
+def check_out(out: Path) -> None:
+    """Refuse an OUT that holds anything that no run of ours put there."""
+    if out.is_file():
         raise InputError(f"{out} is a file. Give a new or empty folder for the result.")
-    if foreign := _foreign(out):
+    own = (SUMMARY, *CONTENTS) if summary_in(out) else CONTENTS if _complete_runs(out) else ()
+    foreign = _strays(out, WORK, *own) + _strays(out / WORK, LOCK, SCRATCH, ELSEWHERE, RUNS)
+    foreign += _strays(out / EDGES, PARTS) + _strays(out / STORE, *GROUPS, "zarr.json")
+    foreign += [] if (summary_in(out) or {}).get("state") or not summary_in(out) else _strays(out / STATE)
+    if foreign:
         raise InputError(
             f"{out} holds {foreign[0].relative_to(out)}, which is not part of a streamcov result and is never "
             "overwritten. Give a new or empty folder."
         )
-    if (out / SUMMARY).exists() and not overwrite:
-        raise InputError(f"{out} already holds a result. Give --overwrite to replace it, or another folder.")
 
 
-def _remove(path: Path) -> None:
-    if path.exists():
-        shutil.rmtree(path)
+def _move_in(run: Path, out: Path) -> None:
+    result, contents = run / RESULT, json.loads((run / MANIFEST).read_bytes())
+    remove(out / SUMMARY)
+    for name in (*CONTENTS, SUMMARY):
+        if name not in contents:
+            remove(out / name)
+        elif (result / name).exists():
+            remove(out / name)
+            copy(result / name, out / name) if is_url(out) else (result / name).rename(out / name)
+    remove(result / SUMMARY)
+    remove(run)
 
 
-def _move_in(out: Path) -> None:
-    result = out / WORK / RESULT
-    has_graph = "graph" in read_summary(result)
-    (out / SUMMARY).unlink(missing_ok=True)
-    if not has_graph:
-        _remove(out / EDGES)
-    for name in (STORE, EDGES):
-        if (result / name).exists():
-            _remove(out / name)
-            (result / name).rename(out / name)
-    (result / SUMMARY).rename(out / SUMMARY)
+@dataclass
+class Claim:
+    """OUT, held for one run."""
 
+    out: Path
+    run: Path | None = None
+    scratch: Path | None = None
 
-def _clear(work: Path) -> None:
-    if not (work / RESULT / SUMMARY).exists():  # a complete result waits for the next run to move it in
-        _remove(work / RESULT)
-    _remove(work / SCRATCH)
+    @property
+    def work(self) -> Path:
+        return self.out / WORK
+
+    def new_scratch(self, parent: Path | None) -> Path:
+        """A folder that is removed at the end, or after a kill by the next run."""
+        if self.scratch is None:
+            self.scratch = new_folder(parent, SCRATCH_PREFIX) if parent else self.work / SCRATCH
+            if parent:
+                (self.work / ELSEWHERE).write_text(str(self.scratch))
+        return new_folder(self.scratch)
+
+    def clear_scratch(self) -> None:
+        note = self.work / ELSEWHERE
+        if note.exists() and (folder := as_path(note.read_text() or ".")).name.startswith(SCRATCH_PREFIX):
+            remove(folder)
+        remove(note)
+        remove(self.work / SCRATCH)
+
+    def begin(self, key: str) -> Path:
+        """The run's folder, with what earlier attempts at the same run left in it. It builds in RESULT there."""
+        self.run = self.work / RUNS.replace("*", key)
+        for other in list(self.work.glob(RUNS)):
+            if other.name != self.run.name:
+                log.warning(f"The unfinished run in {self.out} had other data or options, so its parts are not used.")
+                remove(other)
+        for name in (STORE, CHANGES):
+            remove(self.run / RESULT / name)
+        make_folder(self.run / RESULT)
+        return self.run
+
+    def publish(self, summary: dict[str, Any]) -> None:
+        assert self.run is not None
+        result = self.run / RESULT
+        for pattern in () if is_url(result) else (UNFINISHED, "*.partial"):  # left by workers that were killed
+            for path in result.rglob(pattern):
+                remove(path)
+        consolidate(result)
+        contents = [name for name in CONTENTS if (result / name).exists()]
+        for path, value in ((self.run / MANIFEST, [*contents, SUMMARY]), (result / SUMMARY, summary)):
+            with replacing(path) as temporary:
+                temporary.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n")
+        _move_in(self.run, self.out)
 
 
 @contextmanager
-def claim(out: Path, overwrite: bool) -> Iterator[Path]:
-    """Hold OUT for one run, and give the folder to build in."""
+def _locked(out: Path) -> Iterator[None]:
+    """The operating system frees the lock of a killed process."""
     work, is_new = out / WORK, not out.exists()
-    check_out(out, overwrite)
     try:
-        work.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(work / LOCK, timeout=0)
+        lock = FileLock(make_folder(work) / LOCK, timeout=0)
         lock.acquire()
     except Timeout:
         raise InputError(f"Another run is writing to {out}. Wait for it, or give another folder.") from None
-    except OSError as error:
+    except (PermissionError, NotADirectoryError, FileNotFoundError) as error:
         raise InputError(f"Cannot write to {out}: {error.strerror}. Give another folder.") from error
     try:
-        if (work / RESULT / SUMMARY).exists():
-            _move_in(out)
-        _clear(work)
-        check_out(out, overwrite)
-        (work / RESULT).mkdir()
-        yield work / RESULT
+        yield
     finally:
         with suppress(OSError):
-            _clear(work)
             (work / LOCK).unlink()
             work.rmdir()
             if is_new:
@@ -130,9 +166,23 @@ def claim(out: Path, overwrite: bool) -> Iterator[Path]:
         lock.release()
 
 
-def publish(out: Path, summary: dict[str, Any]) -> None:
-    result = out / WORK / RESULT
-    consolidate(result)
-    with replacing(result / SUMMARY) as path:
-        path.write_text(json.dumps(summary, indent=2, allow_nan=False) + "\n")
-    _move_in(out)
+@contextmanager
+def claim(out: Path) -> Iterator[Claim]:
+    """A refused run takes its parts with it. Any other end leaves them for the rerun."""
+    check_out(out)
+    with ExitStack() as stack:
+        if not is_url(out):
+            stack.enter_context(_locked(out))
+        held = Claim(out)
+        for run in _complete_runs(out):
+            _move_in(run, out)
+        held.clear_scratch()
+        try:
+            yield held
+        except InputError:
+            if held.run:
+                remove(held.run)
+            raise
+        finally:
+            with suppress(OSError):
+                held.clear_scratch()

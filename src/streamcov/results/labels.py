@@ -47,6 +47,10 @@ class Labels:
         }
         return pd.DataFrame(plain, pd.RangeIndex(source.p), copy=False)
 
+    def plain_table(self) -> pd.DataFrame:
+        """With text for the labels that are neither numbers nor times."""
+        return self.table.astype({name: str for name, column in self.table.items() if column.dtype.kind not in "biufM"})
+
     def on_grid(self, values: NDArray[Any], name: str, first: str | None = None) -> xr.DataArray:
         """`values` has the positions last, after the dimension `first` if that is named."""
         dims = (first, *self.status.dims) if first else self.status.dims

@@ -1,6 +1,5 @@
 """OUT/results.zarr: the groups `variables`, `band` and `graph`."""
 
-import shutil
 import warnings
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import zarr
 
 from streamcov.runtime.variables import EMPTY, STATUSES, Variables
 from streamcov.sources.source import Source
+from streamcov.storage import copy, for_zarr
 
 STORE = "results.zarr"
 GROUPS = ("variables", "band", "graph")
@@ -19,20 +19,20 @@ ESTIMATE_ARRAYS = ("i", "j", "estimate", "count")  # in the group band
 
 
 def write_group(folder: Path, name: str, dataset: xr.Dataset) -> None:
-    dataset.to_zarr(folder / STORE, group=name, mode="a", zarr_format=3, consolidated=False)
+    dataset.to_zarr(for_zarr(folder / STORE), group=name, mode="a", zarr_format=3, consolidated=False)
 
 
 def consolidate(folder: Path) -> None:
     """xarray warns of a store without consolidated metadata, and Zarr of one with."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")
-        zarr.consolidate_metadata(folder / STORE)
+        zarr.consolidate_metadata(for_zarr(folder / STORE))
 
 
 def read_group(folder: Path, name: str) -> xr.Dataset:
     """Without the band's estimate."""
     dropped = ESTIMATE_ARRAYS if name == "band" else ()
-    return xr.open_zarr(folder / STORE, group=name, chunks=None, drop_variables=dropped).load()
+    return xr.open_zarr(for_zarr(folder / STORE), group=name, chunks=None, drop_variables=dropped).load()
 
 
 def _stored_name(name: Any) -> str:
@@ -81,4 +81,4 @@ def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[s
     write_group(folder, "variables", variables)
     write_group(folder, "graph", curves)
     if (source / STORE / "band").exists():
-        shutil.copytree(source / STORE / "band", folder / STORE / "band")
+        copy(source / STORE / "band", folder / STORE / "band")

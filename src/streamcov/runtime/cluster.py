@@ -3,16 +3,18 @@
 import logging
 import uuid
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from dask.delayed import Delayed
-from distributed import Client, WorkerPlugin, as_completed
+from distributed import Client, KilledWorker, WorkerPlugin, as_completed
 from threadpoolctl import threadpool_limits
 
 from streamcov.errors import InputError
 from streamcov.runtime.resources import Resources, memory_limit
+from streamcov.storage import UNFINISHED, remove
 
 INTERPRETER_BYTES = 350_000_000  # a worker with its libraries loaded
 CONNECT_SECONDS = 10
@@ -60,6 +62,43 @@ def borrow(client: Client, memory: int | None) -> Iterator[Resources]:
         client.unregister_worker_plugin(name)
 
 
+def threads(client: Client) -> int:
+    return max(1, sum(client.nthreads().values()))
+
+
+def _unreached(inputs: dict[str, Path], tokens: dict[str, Path]) -> list[str]:
+    """A worker must see the client's own file in each folder, and be able to write beside it."""
+    failed = []
+    for what, path in (inputs | tokens).items():
+        try:
+            path.stat()
+            if what in tokens:
+                probe = path.with_name(UNFINISHED.replace("*", uuid.uuid4().hex))
+                probe.write_bytes(b"probe")
+                remove(probe)
+        except Exception as error:  # every file system has its own
+            failed.append(f"{what}, {path.parent if what in tokens else path} ({type(error).__name__})")
+    return failed
+
+
+def check_reach(client: Client, inputs: dict[str, Path], folders: dict[str, Path]) -> None:
+    tokens = {what: folder / UNFINISHED.replace("*", uuid.uuid4().hex) for what, folder in folders.items()}
+    try:
+        for token in tokens.values():
+            token.write_bytes(b"token")
+        answers = client.run(_unreached, inputs, tokens, on_error="return")
+    finally:
+        for token in tokens.values():
+            remove(token)
+    for worker, answer in answers.items():
+        if isinstance(answer, ImportError):
+            raise InputError(f"The worker {worker} cannot run streamcov: {answer}. Install it there too.")
+        if isinstance(answer, list) and answer:
+            raise InputError(
+                f"The worker {worker} cannot reach {' or '.join(answer)}. Give paths or URLs that every worker shares."
+            )
+
+
 def compute(client: Client, calls: list[Delayed], _: int, finished: Callable[[Any, Any], None]) -> Sequence[Any]:
     futures = client.compute(calls)
     results = {}
@@ -67,6 +106,8 @@ def compute(client: Client, calls: list[Delayed], _: int, finished: Callable[[An
         for future in as_completed(futures, loop=client.loop):
             results[future.key] = future.result()
             finished(future.key, results[future.key])
+    except (KilledWorker, CancelledError) as error:
+        raise OSError(f"The cluster lost a task again and again, or lost its scheduler: {error}") from error
     finally:
         client.cancel(futures)
     return [results[future.key] for future in futures]

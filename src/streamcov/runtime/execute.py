@@ -1,11 +1,13 @@
 """Runs tasks on Dask's threads or on a distributed cluster, and shows their progress."""
 
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import dask
@@ -13,9 +15,10 @@ from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from streamcov.options import Options
+from streamcov.runtime.journal import Journal, digest
+from streamcov.runtime.progress import Progress
 from streamcov.runtime.resources import Resources, memory_limit
 
 T = TypeVar("T")
@@ -30,14 +33,17 @@ class Task(Generic[T]):
     call: Callable[..., T]
     cost: float = 1.0  # in any unit that the tasks of one step share
     needs: tuple[Any, ...] = ()  # Dask collections, whose values become the call's arguments
+    key: Any = None  # if set, the result is journalled: with the step's title, its repr must say what is computed
 
 
 @dataclass(frozen=True, slots=True)
 class Executor:
     resources: Resources
     compute: Callable[[list[Delayed], int, Finished], Sequence[Any]]
-    threads: int
+    threads: Callable[[], int]  # workers come and go
     quiet: bool
+    check_reach: Callable[[dict[str, Path], dict[str, Path]], None] = lambda inputs, folders: None
+    journal: Journal | None = None
 
     def map(
         self,
@@ -47,28 +53,36 @@ class Executor:
         watch: Callable[[T], None] = lambda result: None,
     ) -> Iterator[T]:
         """The results in the tasks' order. `watch` sees each as it arrives, and may raise to stop the rest."""
-        bar = tqdm(
-            desc=title,
-            total=sum(task.cost for task in tasks),
-            bar_format="{desc:<18}{percentage:3.0f}% {bar} {elapsed}, {remaining} left",
-            disable=self.quiet or None,  # None: only on a terminal
-            leave=False,
-            smoothing=0,
-        )
-        costs: dict[Any, float] = {}
+        journal = self.journal
+        names = [digest(title, task.key) if journal and task.key is not None else "" for task in tasks]
+        kept = [bool(journal and name in journal) for name in names]
+        done = sum(task.cost for task in itertools.compress(tasks, kept))
+        running: dict[Any, int] = {}
 
         def finished(key: Any, result: Any) -> None:
-            if key in costs:
-                bar.update(min(costs.pop(key), bar.total - bar.n) if not bar.disable else 0)
+            if key in running:
+                k = running.pop(key)
+                if journal and names[k]:
+                    journal.save(names[k], result)
+                progress.add(tasks[k].cost)
                 watch(result)
 
-        with bar:
-            for first in range(0, len(tasks), per_thread * self.threads):
-                batch = tasks[first : first + per_thread * self.threads]
-                name = title.replace(" ", "_").lower()
-                calls = [dask.delayed(task.call, name=name, pure=False, traverse=False)(*task.needs) for task in batch]
-                costs.update((call.key, task.cost) for call, task in zip(calls, batch, strict=True))
-                yield from self.compute(calls, self.threads, finished)
+        with closing(Progress(title, sum(task.cost for task in tasks), done, self.quiet)) as progress:
+            first = 0
+            while batch := range(first, min(first + per_thread * self.threads(), len(tasks))):
+                first, label = batch.stop, title.replace(" ", "_").lower()
+                calls = {
+                    k: dask.delayed(tasks[k].call, name=label, pure=False, traverse=False)(*tasks[k].needs)
+                    for k in batch
+                    if not kept[k]
+                }
+                running.update((call.key, k) for k, call in calls.items())
+                results = iter(self.compute(list(calls.values()), self.threads(), finished) if calls else ())
+                for k in batch:
+                    if journal and kept[k]:
+                        journal.reused += 1
+                        watch(result := journal.load(names[k]))
+                    yield result if kept[k] else next(results)
 
     def run(self, title: str, tasks: Sequence[Task[T]], per_thread: int = BATCH_PER_THREAD) -> list[T]:
         return list(self.map(title, tasks, per_thread))
@@ -103,8 +117,8 @@ def open_executor(options: Options) -> Iterator[Executor]:
             if options.scheduler:
                 client = stack.enter_context(cluster.connect(options.scheduler))
             resources = stack.enter_context(cluster.borrow(client, options.memory))
-            compute: Any = partial(cluster.compute, client)
+            threads, reach = partial(cluster.threads, client), partial(cluster.check_reach, client)
+            yield Executor(resources, partial(cluster.compute, client), threads, options.quiet, reach)
         else:
-            memory = options.memory or memory_limit() // 2
-            resources, compute = Resources(options.threads or CPU_COUNT, memory), _on_threads
-        yield Executor(resources, compute, resources.threads * resources.workers, options.quiet)
+            resources = Resources(options.threads or CPU_COUNT, options.memory or memory_limit() // 2)
+            yield Executor(resources, _on_threads, lambda: resources.threads, options.quiet)

@@ -4,11 +4,10 @@ Each box of a matrix is written by one task, whole or not at all. Reading a box 
 """
 
 import mmap
-import tempfile
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,18 +16,14 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamcov.kernels.transpose import transpose_into
 from streamcov.runtime.grid import Grid, Index, compact, length, outer, positions_of
+from streamcov.storage import is_url, new_folder, read_range, remove, replacing
+
+CACHED_BYTES = 8_000_000
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A hidden name to write to, which becomes `path` if the block ends well. A task may run twice."""
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        yield temporary
-        if temporary.exists():
-            temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+@lru_cache(maxsize=12)  # tasks read the same small tables again and again, and no box is ever rewritten
+def _cached(path: Path) -> bytes:
+    return path.read_bytes()
 
 
 def _all(rows: Index | None, grid: Grid) -> Index:
@@ -79,6 +74,20 @@ class DiskPanels:
         with replacing(self._path(variable_box, row_box)) as path:
             path.write_bytes(_c_order(values).data)
 
+    def _rows_of(self, path: Path, offsets: Index, n_rows: int) -> tuple[NDArray[Any], Index]:
+        """A part of a box that has these variables, and their places in it."""
+        first, size = 0, n_rows * self.dtype.itemsize
+        if not is_url(path):
+            # Mapped one at a time, since the pages that a map has touched count as resident.
+            with path.open("rb") as file:
+                data: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        elif self.variables.size * size <= CACHED_BYTES:
+            data = _cached(path)
+        else:
+            first, last = int(positions_of(offsets).min()), int(positions_of(offsets).max())
+            data, offsets = read_range(path, first * size, (last + 1) * size), compact(positions_of(offsets) - first)
+        return np.frombuffer(data, self.dtype).reshape(-1, n_rows), offsets
+
     def read(self, variables: Index, rows: Index | None = None) -> NDArray[Any]:
         """A C-ordered array (variables, rows)."""
         rows = _all(rows, self.rows)
@@ -86,11 +95,8 @@ class DiskPanels:
         row_boxes = [(*found, self.rows.box_size(found[0])) for found in self.rows.locate(rows)]
         for variable_box, places, offsets in self.variables.locate(variables):
             for row_box, row_places, row_offsets, n_rows in row_boxes:
-                # Mapped one at a time, since the pages that a map has touched count as resident.
-                with self._path(variable_box, row_box).open("rb") as file:
-                    mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-                box = np.frombuffer(mapped, self.dtype).reshape(-1, n_rows)
-                out[outer(places, row_places)] = box[outer(offsets, row_offsets)]
+                box, chosen = self._rows_of(self._path(variable_box, row_box), offsets, n_rows)
+                out[outer(places, row_places)] = box[outer(chosen, row_offsets)]
         return out
 
 
@@ -170,15 +176,17 @@ class Workspace:
         if self.folder is None:
             yield self
             return
-        with tempfile.TemporaryDirectory(dir=self.folder, ignore_cleanup_errors=True) as folder:
-            yield Workspace(Path(folder))
+        folder = new_folder(self.folder)
+        try:
+            yield Workspace(folder)
+        finally:
+            with suppress(OSError):
+                remove(folder)
 
     def panels(self, variables: Grid, rows: Grid, dtype: DTypeLike) -> WritablePanels:
         if self.folder is None:
             return MemoryPanels(variables, rows, np.empty((variables.size, rows.size), dtype))
-        folder = self.folder / uuid.uuid4().hex
-        folder.mkdir()
-        return DiskPanels(variables, rows, np.dtype(dtype), folder)
+        return DiskPanels(variables, rows, np.dtype(dtype), new_folder(self.folder))
 
     def matrix(self, values: NDArray[Any]) -> Panels:
         """For tasks to read from. As their argument it would flood a scheduler."""

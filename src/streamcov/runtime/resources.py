@@ -1,8 +1,6 @@
 """What a run may use."""
 
-import shutil
 from dataclasses import dataclass
-from pathlib import Path
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,11 +16,6 @@ def memory_limit() -> int:
     from distributed.system import MEMORY_LIMIT
 
     return MEMORY_LIMIT
-
-
-def free_disk(path: Path) -> int:
-    """The free bytes where `path` is, or would be."""
-    return shutil.disk_usage(next(folder for folder in (path, *path.parents) if folder.exists())).free
 
 
 def size_text(n_bytes: float) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamcov.kernels.moments import standardise
-from streamcov.runtime.grid import Index, compact, even_spans, length
+from streamcov.runtime.grid import Index, compact, even_spans, length, positions_of
 from streamcov.runtime.panels import MemoryPanels, Panels
 
 ROW_BLOCK = 1024  # products add up over blocks of rows, so their memory does not grow with n
@@ -43,10 +43,12 @@ class Standardised:
         """An array (variables, rows), with `fill` in the gaps."""
         rows, scaling = rows or slice(0, self.n), self.scaling.read(variables)
         out = np.empty((length(variables), length(rows)), dtype)
-        if isinstance(self.values, MemoryPanels) and isinstance(variables, slice):  # no copy is needed
-            standardise(self.values.read(variables), rows.start, scaling, fill, out)
+        if isinstance(self.values, MemoryPanels):  # no copy is needed
+            standardise(
+                self.values.values, np.asarray(positions_of(variables), np.intp), rows.start, scaling, fill, out
+            )
         else:
-            standardise(self.values.read(variables, rows), 0, scaling, fill, out)
+            standardise(self.values.read(variables, rows), np.arange(len(out)), 0, scaling, fill, out)
         return out
 
     def products(self, left: Index, right: Index, dtype: DTypeLike = np.float64) -> NDArray[Any]:

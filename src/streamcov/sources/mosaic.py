@@ -1,6 +1,7 @@
 """Lazy arrays laid side by side as one, without reading them."""
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,8 @@ from streamcov.errors import InputError
 from streamcov.kernels.moments import MISSING_CALL
 from streamcov.sources.lazy import Box, contiguous_chunks
 from streamcov.sources.limits import MOST_CHUNKS
+
+RETRY_SECONDS = (0.1, 0.4, 1.0)
 
 
 def _chunk_sizes(variable: xr.Variable) -> tuple[int | tuple[int, ...], ...]:
@@ -35,20 +38,29 @@ class Part:
     pieces: tuple[Any, ...]
 
     def read(self, dtype: np.dtype[Any], na_values: Sequence[float], title: str) -> NDArray[Any]:
-        try:
-            pieces = [_with_gaps(np.asarray(piece), dtype, na_values) for piece in self.pieces]
-        except (MemoryError, InputError):
-            raise
-        except Exception as error:  # every codec and library has its own
-            raise InputError(
-                f"Cannot read {title}: {error}. Check that it is whole, and that every worker can reach it."
-            ) from error
+        pieces = [_with_gaps(_fetched(piece, title), dtype, na_values) for piece in self.pieces]
         if len(pieces) == 1:
             return pieces[0].reshape(self.shape)
         values = np.empty(self.shape, dtype, order="F" if np.isfortran(pieces[0]) else "C")
         for place, piece in zip(self.places, pieces, strict=True):
             values[place] = piece
         return values
+
+
+def _fetched(piece: Any, title: str, pauses: Sequence[float] = RETRY_SECONDS) -> NDArray[Any]:
+    """Network storage fails now and then, so a read is tried again after each pause."""
+    try:
+        return np.asarray(piece)
+    except (MemoryError, InputError):
+        raise
+    except Exception as error:  # every codec and library has its own
+        if not pauses:
+            raise InputError(
+                f"Cannot read {title}, in {len(RETRY_SECONDS) + 1} tries: {error}. Check that it is whole, and that "
+                "every worker can reach it."
+            ) from error
+    time.sleep(pauses[0])
+    return _fetched(piece, title, pauses[1:])
 
 
 def _with_gaps(piece: NDArray[Any], dtype: np.dtype[Any], na_values: Sequence[float]) -> NDArray[Any]:

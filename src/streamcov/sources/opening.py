@@ -25,20 +25,27 @@ from streamcov.sources.source import Request, Source, opening
 from streamcov.sources.subset import subset
 from streamcov.sources.tables.opening import frame_source, table_source
 from streamcov.sources.vcf import CALLS, open_vcf, vcf_zarr_source
+from streamcov.storage import as_path, copy, is_url
 
 MOST_COLUMNS = 1000
 MAIN_FILES = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen"}
 INDEXES = {".tbi", ".csi", ".log", ".nosex", ".crc"}  # that a pattern for their data files also matches
 
 
+def _matching(pattern: Path) -> list[Path]:
+    fixed = next((parent for parent in pattern.parents if not glob.has_magic(str(parent))), pattern)
+    rest = "/".join(pattern.parts[len(fixed.parts) :])
+    return [path for path in fixed.glob(rest) if not path.name.startswith(".")] if glob.has_magic(rest) else []
+
+
 def _expand(pattern: Any) -> list[Path]:
-    path = Path(pattern).expanduser().absolute()
+    path = as_path(pattern)
     if path.is_dir() and not any((path / name).exists() for name in zarr_store.METADATA):
         return sorted(path.glob("[!._]*.parquet")) or [path]  # a Parquet data set is a folder of parts
     if path.exists():
         return [path]
-    prefixed = [Path(f"{path}{suffix}") for suffix in (".bed", ".pgen")]  # as PLINK names a file set
-    found = [file for file in prefixed if file.exists()][:1] or [Path(name) for name in glob.glob(str(path))]  # noqa: PTH207
+    prefixed = [as_path(f"{path}{suffix}") for suffix in (".bed", ".pgen")]  # as PLINK names a file set
+    found = [file for file in prefixed if file.exists()][:1] or _matching(path)
     if not found:
         raise InputError(
             f"{path} {'matches no file' if glob.has_magic(str(path)) else 'does not exist'}. Check the path."
@@ -51,6 +58,34 @@ def _files(patterns: list[Any]) -> list[Path]:
     paths = [path for path in paths if path.suffix.lower() not in INDEXES] or paths
     mains = {companion(p, MAIN_FILES[p.suffix.lower()]) if p.suffix.lower() in MAIN_FILES else p for p in paths}
     return sorted(mains, key=natural_order)
+
+
+def _patterns(data: Any) -> list[Any]:
+    """Empty for an object."""
+    patterns = list(data) if isinstance(data, list | tuple) else [data]
+    return patterns if all(isinstance(each, str | os.PathLike) or hasattr(each, "fs") for each in patterns) else []
+
+
+def _file_set(path: Path) -> list[Path]:
+    beside = [path.with_suffix(suffix) for suffix, main in MAIN_FILES.items() if main == path.suffix.lower()]
+    beside += [file.with_suffix(file.suffix.upper()) for file in beside]
+    return [path, *(file for file in beside if file.exists())]
+
+
+def files_behind(data: Any) -> list[Path]:
+    """Every file or store that opening `data` reads."""
+    return [file for path in _files(_patterns(data)) for file in _file_set(path)]
+
+
+def _local(path: Path, request: Request) -> Path:
+    """Zarr is read where it lies. The other formats' libraries need files, so those are fetched first."""
+    if not is_url(path) or path.is_dir():
+        return path
+    folder = request.scratch()
+    with opening(path):
+        for file in _file_set(path):
+            copy(file, folder / file.name)
+    return folder / path.name
 
 
 def _zarr_source(node: zarr_store.Node, request: Request, title: str, one_of_many: bool = False) -> Source:
@@ -107,10 +142,13 @@ def _open_files(paths: list[Path], request: Request) -> Source:
 
 
 def open_any(data: Any, request: Request) -> Source:
-    patterns = list(data) if isinstance(data, list | tuple) else [data]
-    if patterns and all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+    if patterns := _patterns(data):
         paths = _files(patterns)
-        return replace(_open_files(paths, request), path=str(paths[0]) if len(paths) == 1 else list(map(str, paths)))
+        source = _open_files([_local(path, request) for path in paths], request)
+        given = {"patterns": [str(as_path(pattern)) for pattern in patterns]}  # an update looks for new files
+        return replace(
+            source, path=str(paths[0]) if len(paths) == 1 else list(map(str, paths)), details=source.details | given
+        )
     if isinstance(data, zarr.Array | zarr.Group):
         return _zarr_source(zarr_store.fresh(data), request, "the data")
     if isinstance(data, pd.DataFrame):

@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError
 from streamcov.options import Options
 from streamcov.sources.source import CONTIG, POSITION, SAMPLE, Source, holds_times
+from streamcov.storage import as_path
 
 Mask = NDArray[np.bool_]
 LONGITUDES = {"lon", "longitude", "nav_lon"}
@@ -101,7 +101,7 @@ def _number_range(values: NDArray[Any], text: str, circular: bool) -> Mask:
 def _listed(values: NDArray[Any], key: str, text: str, title: str) -> Mask:
     if text.startswith("@"):
         try:
-            lines = Path(text[1:]).expanduser().read_text("utf-8-sig").splitlines()
+            lines = as_path(text[1:]).read_text("utf-8-sig").splitlines()
         except (OSError, UnicodeError) as error:
             raise InputError(f"Cannot read the list {text[1:]} as UTF-8 text: {error}.") from error
         wanted = [line.strip().strip('"') for line in lines if line.strip() and not line.startswith("#")]

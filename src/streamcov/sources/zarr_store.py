@@ -21,6 +21,7 @@ from streamcov.errors import InputError
 from streamcov.sources.arrays import Contents
 from streamcov.sources.lazy import Box, Reader, lazy_variable, numbered_dims
 from streamcov.sources.limits import MOST_CHUNKS
+from streamcov.storage import for_zarr
 
 METADATA = ("zarr.json", ".zarray", ".zgroup")
 
@@ -33,7 +34,7 @@ def open_node(path: Path) -> Node:
     if path.is_dir():
         if not any((path / name).exists() for name in METADATA):
             raise InputError(f"{path} is a folder but not a Zarr store. Give a store, or files inside the folder.")
-        return fresh(zarr.open(LocalStore(path, read_only=True), mode="r"))
+        return fresh(zarr.open(for_zarr(path), mode="r"))
     with zipfile.ZipFile(path) as archive:
         roots = [posixpath.dirname(name) for name in archive.namelist() if posixpath.basename(name) in METADATA]
     if not roots:
@@ -50,7 +51,12 @@ def fresh(node: Node) -> Node:
 
 
 def _read(store: Store, path: str, version: Any, box: Box) -> Any:
-    return zarr.open_array(store, path=path, mode="r", zarr_format=version)[box]
+    try:
+        return zarr.open_array(store, path=path, mode="r", zarr_format=version)[box]
+    except OSError as error:
+        raise OSError(
+            f"{path or 'the array'}[{', '.join(f'{side.start}:{side.stop}' for side in box)}]: {error}"
+        ) from error
 
 
 def reader(array: zarr.Array[Any]) -> Reader:

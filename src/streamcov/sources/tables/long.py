@@ -152,7 +152,7 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
         cells = cells[~np.isnan(cells["value"])]
         for number, places in pd.Series(cells["cell"]).groupby(cells["cell"] // (height * len(series))).indices.items():
             with (folder / str(number)).open("ab") as file:
-                cells[places].tofile(file)
+                file.write(cells[places].tobytes())
     spool = Spool(request.scratch(), (ROWS, VARIABLE))
     for number, start in enumerate(range(0, len(steps), height)):
         size = min(height, len(steps) - start) * len(series)

@@ -27,6 +27,7 @@ from streamcov.sources.tables.columns import (
 )
 from streamcov.sources.tables.table import Table
 from streamcov.sources.tables.times import TimeReader, texts_of
+from streamcov.storage import save_array
 
 ROWS, VARIABLE, TIME = "row", "variable", "time"
 TOTALS = {"total", "totals", "grandtotal", "sum", "summe", "mean", "average"}
@@ -43,7 +44,7 @@ class Spool:
 
     def add(self, row: int, column: int, values: NDArray[np.floating]) -> None:
         path = self.folder / f"{len(self.blocks)}.npy"
-        np.save(path, values)
+        save_array(path, values)
         self.blocks.append(npy_variable(path, self.dims))
         self.corners.append((row, column))
 

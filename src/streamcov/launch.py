@@ -1,0 +1,162 @@
+"""Takes a run from its call to a published result, doing only what earlier attempts have left to do."""
+
+import logging
+import tempfile
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from streamcov import identity
+from streamcov.errors import InputError
+from streamcov.graph.raising import raise_threshold
+from streamcov.job import Job, Summary
+from streamcov.options import Options, check_together
+from streamcov.outline import outline
+from streamcov.results import folder, store
+from streamcov.results.folder import RESULT, Claim
+from streamcov.results.stored import Stored
+from streamcov.runtime.execute import Executor, open_executor
+from streamcov.runtime.journal import digest
+from streamcov.runtime.panels import Workspace
+from streamcov.sources.source import Request
+from streamcov.storage import as_path, is_url, new_folder
+
+log = logging.getLogger("streamcov")
+
+
+def _occupied(out: Path, why: str = "") -> InputError:
+    return InputError(f"{out} already holds a result{why}. Give --overwrite to replace it, or another folder.")
+
+
+def _spool(stack: ExitStack, parent: Path | None) -> Callable[[], Path]:
+    """Gives local folders that last as long as the stack."""
+    local = new_folder(parent, "streamcov-") if parent and not is_url(parent) else None
+    root = local or Path(tempfile.mkdtemp(prefix="streamcov-"))
+    stack.callback(folder.remove, root)
+    return partial(new_folder, root)
+
+
+def plan_only(data: Any, parts: tuple[str, ...], out: Path, options: Options) -> Summary:
+    check_together(options)
+    folder.check_out(out)
+    with open_executor(options) as executor, ExitStack() as stack:
+        spool = _spool(stack, as_path(options.scratch) if options.scratch else None)
+        return outline(Job.of(data, parts, out, Request(options, spool), executor))
+
+
+def _open(
+    data: Any, parts: tuple[str, ...], held: Claim, options: Options, executor: Executor, stack: ExitStack
+) -> tuple[Job, Workspace]:
+    """Plan, and see that every worker reaches what it will need."""
+    parent = as_path(options.scratch) if options.scratch else None
+    scratch = partial(held.new_scratch, parent)
+    # Format libraries and memory maps need local files.
+    spool = _spool(stack, None) if is_url(parent or held.out) else scratch
+    job = Job.of(data, parts, held.out, Request(options, spool), executor)
+    workspace = Workspace(None if job.plan.in_memory else scratch())
+    if executor.resources.cluster and workspace.folder:
+        paths = job.source.path or []
+        inputs = {"the input": as_path(paths if isinstance(paths, str) else paths[-1])} if paths else {}
+        executor.check_reach(inputs, {"OUT": held.work, "scratch": workspace.folder})
+    return job, workspace
+
+
+def _is_same(earlier: Summary, found: dict[str, Any], *names: str) -> bool:
+    return all(found[name] is not None and earlier["identity"].get(name) == found[name] for name in names)
+
+
+def carry_out(
+    data: Any, parts: tuple[str, ...], out: Path, options: Options, lasting: bool, updated: Stored | None = None
+) -> Summary:
+    """Compute and publish these parts ("band", "graph"). Only a `lasting` OUT is made ready to resume and update.
+
+    `updated` is the result in OUT, if this run is to take in new rows.
+    """
+    check_together(options)
+    with folder.claim(out) as held, ExitStack() as stack:
+        earlier = (
+            folder.read_summary(updated.folder) if updated else None if options.overwrite else folder.summary_in(out)
+        )
+        found = {
+            "options": identity.of_options(options, parts),
+            "files": identity.of_files(data, options) if lasting else None,
+        }
+        if earlier and not updated:
+            wants_more = options.max_output != earlier["options"]["max_output"] and not earlier.get("band", {}).get(
+                "estimate_stored", True
+            )
+            if wants_more or not _is_same(earlier, found, "options"):
+                raise _occupied(out, ", from other options")
+        if earlier and _is_same(earlier, found, "options", "files"):
+            return _unchanged(earlier, out)
+
+        executor = stack.enter_context(open_executor(options))
+        job, workspace = _open(data, parts, held, options, executor, stack)
+        found["variables"] = identity.of_variables(job.source)
+        changed = _occupied(out, ", and the input has changed since (streamcov update takes in new rows)")
+        if earlier and not _is_same(earlier, found, "variables"):
+            raise (
+                changed
+                if not updated
+                else InputError(
+                    f"The variables of {job.source.title} are not those of the result in {out}: their number, order or "
+                    "labels differ. Give the right INPUT, or compute the result again with --overwrite."
+                )
+            )
+        variables = job.stage(workspace)
+        old_rows, found["values"] = identity.of_values(
+            variables.values, earlier["n"] if earlier else 0, job.plan, executor
+        )
+        if earlier and earlier["n"] == job.plan.n and _is_same(earlier, found, "options", "values"):
+            return _unchanged(earlier, out)
+        if earlier and not updated:
+            raise changed
+
+        key = digest(
+            found | {"files": None},
+            job.heading()["preparation"],
+            job.source.ordered,
+            job.plan.n,
+            job.versions()["streamcov"],
+            updated and updated.summary["run_id"],
+        )
+        run = held.begin(key)
+        if lasting:
+            job.resume_from(run / "journal")
+        appended = (
+            updated is not None
+            and job.plan.n > updated.summary["n"]
+            and _is_same(updated.summary, {"values": old_rows}, "values")
+        )
+        summary = job.compute(variables, run, updated, appended) | {"identity": found, "run_id": uuid.uuid4().hex}
+        held.publish(summary)
+    return summary
+
+
+def _unchanged(summary: Summary, out: Path) -> Summary:
+    log.warning(f"{out} already holds the result for this input and these options. There is nothing to do.")
+    return summary
+
+
+def carry_out_raise(stored: Stored, out: Path, options: Options) -> Summary:
+    """Publish a stored result again, with its graph at the higher threshold that the options give."""
+    found = {
+        "options": digest(stored.summary["run_id"], options.threshold),
+        "variables": stored.summary["identity"]["variables"],
+    }
+    with open_executor(options) as executor, folder.claim(out) as held:
+        if (earlier := folder.summary_in(out)) and not options.overwrite:
+            if not _is_same(earlier, found, "options"):
+                raise _occupied(out)
+            return _unchanged(earlier, out)
+        result = held.begin(uuid.uuid4().hex) / RESULT
+        graph = raise_threshold(stored, options.threshold, result, Workspace(held.new_scratch(None)), executor)
+        store.copy_with_graph(stored.folder, result, graph.curves, graph.per_variable)
+        summary = {name: value for name, value in stored.summary.items() if name not in ("state", "update")}
+        summary["options"] = summary["options"] | {"threshold": options.recorded()["threshold"], "splits": None}
+        summary |= {"graph": graph.summary, "identity": found, "run_id": uuid.uuid4().hex}
+        held.publish(summary)
+    return summary

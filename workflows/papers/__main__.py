@@ -1,0 +1,32 @@
+"""Reproduces the simulations of Li and Zou and of Jiang, and tests streamcov's own defaults.
+
+Prints the tables as Markdown, and writes them with the figures to a folder. Exits 1 if a check fails.
+"""
+
+import argparse
+import multiprocessing
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import defaults
+import jiang
+import li_zou
+from study import Study
+
+PARTS = {"li-zou": li_zou.report, "jiang": jiang.report, "defaults": defaults.report}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python workflows/papers", description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--runs", type=int, default=100, help="for each of the papers' tables; default: 100")
+    parser.add_argument("--only", choices=PARTS, action="append")
+    arguments, start = parser.parse_args(), time.perf_counter()
+    arguments.folder.mkdir(parents=True, exist_ok=True)
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        study = Study(arguments.folder, arguments.runs, pool)
+        for part in arguments.only or PARTS:
+            PARTS[part](study)
+    study.say(f"{len(study.failed)} of {study.checks} checks failed, in {time.perf_counter() - start:.0f} s.")
+    sys.exit("Failed: " + "; ".join(study.failed) if study.failed else 0)
