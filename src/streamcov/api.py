@@ -1,5 +1,6 @@
 """The Python calls. Their options are those of the command line: see `options.Options`."""
 
+import logging
 import os
 import tempfile
 import weakref
@@ -10,13 +11,14 @@ from typing import Any
 from streamcov.errors import InputError
 from streamcov.launch import carry_out, carry_out_raise, plan_only
 from streamcov.options import RUNNING, TABLES, UPDATING, Options, declarations, flag_of, parse_options
-from streamcov.results.folder import claim, read_summary, summary_in
+from streamcov.results.folder import REPORT, claim, read_summary, summary_in
 from streamcov.results.graph import Graph
 from streamcov.results.result import Result
 from streamcov.results.stored import InputLost, Stored
 from streamcov.storage import as_path, free_disk, new_folder, remove
 
 Folder = str | os.PathLike[str]
+log = logging.getLogger("streamcov")
 NOT_AGAIN = ("all_tau", "no_estimate", "scheduler", "scratch", "max_output")
 RAISING = (
     "threshold",
@@ -65,6 +67,18 @@ class _Calls:
 
 def _stored(
     data: Any, out: Folder | None, parts: tuple[str, ...], options: Options, updated: Stored | None = None
+) -> Stored:
+    stored = _published(data, out, parts, options, updated)
+    if out and not (options.no_report or options.dry_run or (stored.path / REPORT).exists()):
+        try:
+            Result(stored).report()
+        except Exception as error:  # the result is whole without it
+            log.warning(f"The report was not written: {error}. streamcov report tries again.")
+    return stored
+
+
+def _published(
+    data: Any, out: Folder | None, parts: tuple[str, ...], options: Options, updated: Stored | None
 ) -> Stored:
     temporary = None if out else _TemporaryOut(options.scratch)
     path = temporary.path if temporary else as_path(out)

@@ -103,7 +103,7 @@ def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
     command.params += map(_parameter, declarations(parts).values())
 
 
-_add_job("run", ("band", "graph"), "Compute the band and the graph.")
+_add_job("run", ("band", "graph"), "Compute the band and the graph, and write a report.")
 _add_job("band", ("band",), "Compute the banded covariance whose bandwidth minimises SURE.")
 _add_job("graph", ("graph",), "Find every pair of variables whose |r| reaches a threshold.")
 
@@ -127,6 +127,13 @@ def show(out: str, as_json: bool) -> None:
     """Describe the result in OUT."""
     result = streamcov.open_result(out)
     click.echo(json.dumps(result.summary, indent=2) if as_json else repr(result))
+
+
+@main.command()
+@click.argument("out")
+def report(out: str) -> None:
+    """Write OUT/report.html again."""
+    click.echo(f"Wrote {streamcov.open_result(out).report()}.")
 
 
 @main.command()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from streamcov.graph.setting import Setting
 from streamcov.graph.shortcut import obstacle
 from streamcov.options import Options, declarations
 from streamcov.pairwise import Correlations
+from streamcov.prepare.left_in import left_in
 from streamcov.prepare.pipeline import prepare
 from streamcov.prepare.recipe import Recipe, make_recipe
 from streamcov.results import folder, store
@@ -44,6 +46,11 @@ DEFAULT_MAX_OUTPUT = 20_000_000_000
 LIBRARIES = ("streamcov", "numpy", "numba", "dask", "zarr", "xarray")
 Summary = dict[str, Any]
 log = logging.getLogger("streamcov")
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in LIBRARIES}
 
 
 @dataclass
@@ -101,9 +108,6 @@ class Job:
     def band_plan(self) -> BandPlan:
         return BandPlan.of(self.plan, Geometry(self.source.contig_edges))
 
-    def versions(self) -> dict[str, str]:
-        return {name: version(name) for name in LIBRARIES}
-
     def stage(self, workspace: Workspace) -> Variables:
         with self._timed("stage"):
             self.source, variables = prepare(
@@ -132,6 +136,7 @@ class Job:
         summary |= {
             "effective_n": effective.value,
             "effective_n_factors": effective.tails and {"tails": effective.tails, "memory": effective.memory},
+            "left_in": left_in(self.source, self.recipe, variables, correlations.data, executor),
             "skipped": {
                 "empty": int((variables.status == EMPTY).sum()),
                 "constant": int((variables.status == CONSTANT).sum()),
@@ -175,7 +180,7 @@ class Job:
             "reused_tasks": executor.journal.reused if executor.journal else 0,
             "notes": self.notes,
             "options": {name: value for name, value in options.recorded().items() if name in declarations(self.parts)},
-            "versions": self.versions(),
+            "versions": versions(),
             "seconds": self.seconds,
         }
 

@@ -12,7 +12,7 @@ from typing import Any
 from streamcov import identity
 from streamcov.errors import InputError
 from streamcov.graph.raising import raise_threshold
-from streamcov.job import Job, Summary
+from streamcov.job import Job, Summary, versions
 from streamcov.options import Options, check_together
 from streamcov.outline import outline
 from streamcov.results import folder, store
@@ -120,7 +120,7 @@ def carry_out(
             job.heading()["preparation"],
             job.source.ordered,
             job.plan.n,
-            job.versions()["streamcov"],
+            versions()["streamcov"],
             updated and updated.summary["run_id"],
         )
         run = held.begin(key)

@@ -21,9 +21,12 @@ def _name(model, parameter):
 
 def _tuned(model, parameter, x):
     band = streamcov.banded_covariance(x, effective_n="iid", all_tau=True, **ONE_THREAD)
-    loss = np.sum((band.to_sparse().toarray() - streamcov.true_covariance(model, x.shape[1], parameter)) ** 2)
+    sigma = streamcov.true_covariance(model, x.shape[1], parameter)
+    best = theory.risk(sigma, len(x), 2).argmin() + 1
+    loss = np.sum((band.to_sparse().toarray() - sigma) ** 2)
+    excess = loss - np.sum((np.cov(x.T, bias=True) * (theory.lags(len(sigma)) < best) - sigma) ** 2)
     curves = {name: band.curves[f"sure_{name}"].values for name in ("aic", "bic")}
-    return {"tau": band.tau, "tau_bic": band.tau_bic, "loss": loss} | curves
+    return {"tau": band.tau, "tau_bic": band.tau_bic, "loss": loss, "excess": excess} | curves
 
 
 def _chosen(x):
@@ -41,16 +44,18 @@ def _table_one(study):
         name, sigma = _name(model, parameter), streamcov.true_covariance(model, P, parameter)
         runs, risk = _runs(study, model, parameter, N, P, study.runs), theory.risk(sigma, N, 2)
         best, best_bic = risk.argmin() + 1, theory.risk(sigma, N, np.log(N)).argmin() + 1
-        holds = round(risk.min(), 2) == published and abs(runs["loss"].mean() / published - 1) <= 0.02
+        paired = risk.min() + runs["excess"]
+        holds = round(risk.min(), 2) == published and abs(paired.mean() / published - 1) <= 0.02
         risks.append(
             {"model": name, "published": published, "least risk": risk.min(), "at τ": best}
             | {"mean loss": runs["loss"].mean(), "s.e.": round(runs["loss"].sem(), 2)}
+            | {"paired mean loss": paired.mean(), "its s.e.": round(paired.sem(), 2)}
             | {"within 2%": study.check(f"Table I, {name}", holds)}
         )
         tuning.append(
             {"model": name, "τ₀": best, "mean τ": runs["tau"].mean()}
             | {"within log n of τ₀": (abs(runs["tau"] - best) <= np.log(N)).mean()}
-            | {"loss / least risk": round(runs["loss"].mean() / risk.min(), 3), "τ₀ for c = log n": best_bic}
+            | {"loss / least risk": round(paired.mean() / risk.min(), 3), "τ₀ for c = log n": best_bic}
             | {"its τ within 1": (abs(runs["tau_bic"] - best_bic) <= 1).mean()}
         )
         for label, c, column, tau in (("2", 2, "aic", best), ("log n", np.log(N), "bic", best_bic)):
@@ -63,6 +68,10 @@ def _table_one(study):
                 | {"normal (KS, 0.1%)": study.check(f"normality, {name}, c = {label}", normal)}
             )
     study.table(f"Table I: the least risk and the loss of the tuned band, n = {N}, p = {P}", risks)
+    study.say(
+        "The plain mean is too noisy to judge 2% by. The paired mean estimates the same thing: it is the least risk, "
+        "plus the mean of each run's loss less its loss at the best τ."
+    )
     study.say("The printed table swaps the labels α = 0.5 and α = 0.1. Here each figure stands with its own α.")
     study.table("Theorems 1 and 2: z = (SURE_c − R_c) / √Var_n", laws)
     study.figure("normality", partial(_draw_normality, scores), 2)

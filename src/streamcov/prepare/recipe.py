@@ -48,6 +48,7 @@ class Regression:
 class Recipe:
     n: int  # observations once prepared
     bins: NDArray[np.intp] | None = None  # of each input observation, under --resample
+    times: pd.Index | None = None  # of the bins
     regression: Regression | None = None
     ranks: bool = False
     min_overlap: int
@@ -65,7 +66,7 @@ class Recipe:
         return np.dtype("f8") if self.regression or self.bins is not None else None
 
 
-def _cycle(times: pd.Index, name: str) -> NDArray[np.intp]:
+def cycle_steps(times: pd.Index, name: str) -> NDArray[np.intp]:
     try:
         steps = getattr(xr.DataArray(times).dt, "dayofweek" if name == "weekday" else name).values
     except (ValueError, AttributeError) as error:
@@ -102,7 +103,7 @@ def make_recipe(source: Source, request: Request) -> Recipe:
         times = source.times("--anomalies" if options.anomalies else "--detrend")
     if options.detrend:
         columns.append(_elapsed(source, times))
-    cycles = [_cycle(times, name) for name in options.anomalies]
+    cycles = [cycle_steps(times, name) for name in options.anomalies]
     regression = Regression.of(cycles, columns, n) if cycles or columns else None
     regressors = regression.regressors if regression else 0
     if n - regressors < FEWEST_OBSERVATIONS:
@@ -121,4 +122,6 @@ def make_recipe(source: Source, request: Request) -> Recipe:
         "min_overlap": min_overlap,
     }
     ranks = options.method == "spearman"
-    return Recipe(n=n, bins=bins, regression=regression, ranks=ranks, min_overlap=min_overlap, record=record)
+    return Recipe(
+        n=n, bins=bins, times=times, regression=regression, ranks=ranks, min_overlap=min_overlap, record=record
+    )

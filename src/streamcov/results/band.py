@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError
 from streamcov.kernels.distance import EARTH_RADIUS_KM
 from streamcov.options import parse_options
-from streamcov.results.describe import band_lines
+from streamcov.results.describe import as_html, band_lines
 from streamcov.results.estimate import Entries, read_entries
 from streamcov.results.store import read_group
 from streamcov.results.stored import InputLost, Stored, check_fits
@@ -224,3 +224,6 @@ class Band:
 
     def __repr__(self) -> str:
         return "\n".join(band_lines(self.summary))
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self))

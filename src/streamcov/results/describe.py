@@ -1,5 +1,6 @@
 """A summary or a plan in words, with the hints that follow from it."""
 
+import html
 import math
 from datetime import timedelta
 from typing import Any
@@ -7,10 +8,18 @@ from typing import Any
 from streamcov.runtime.resources import size_text
 
 Summary = dict[str, Any]
+TITLE_WIDTH = 13
+NOTABLE_SHARE = 0.15  # of the variance
+PATTERNS = {
+    "month": ("The seasonal cycle", "--anomalies month"),
+    "hour": ("The daily cycle", "--anomalies hour"),
+    "weekday": ("The weekly cycle", "--anomalies weekday"),
+    "trend": ("A trend along the observations", "--detrend"),
+}
 
 
 def _lines(title: str, *texts: Any) -> list[str]:
-    return [f"{title if k == 0 else '':<13}{text}" for k, text in enumerate(filter(None, texts))]
+    return [f"{title if k == 0 else '':<{TITLE_WIDTH}}{text}" for k, text in enumerate(filter(None, texts))]
 
 
 def _some(names: list[str]) -> str:
@@ -30,7 +39,7 @@ def _column_lines(columns: Summary) -> list[str]:
     return _lines("Columns", "; ".join(roles), layout)
 
 
-def _preparation_lines(steps: Summary) -> list[str]:
+def preparation_text(steps: Summary) -> str:
     removed = (
         [f"{cycle} means" for cycle in steps["anomalies"]] + ["the trend"] * steps["detrend"] + steps["covariates"]
     )
@@ -40,7 +49,7 @@ def _preparation_lines(steps: Summary) -> list[str]:
         steps["method"] == "spearman" and "ranked",
         steps["standardize"] and "standardised",
     ]
-    return _lines("Prepared", "; ".join(filter(None, done)))
+    return "; ".join(filter(None, done))
 
 
 def _input_lines(summary: Summary) -> list[str]:
@@ -55,7 +64,17 @@ def _input_lines(summary: Summary) -> list[str]:
         f"the dosage is {source['dosage']}" if "dosage" in source else "",
     )
     lines += _column_lines(source["columns"]) if "columns" in source else []
-    return lines + _preparation_lines(summary["preparation"])
+    return lines + _lines("Prepared", preparation_text(summary["preparation"]))
+
+
+def input_rows(summary: Summary) -> list[tuple[str, str]]:
+    """What was read, as titles and texts."""
+    return [(line[:TITLE_WIDTH].strip(), line[TITLE_WIDTH:]) for line in _input_lines(summary)]
+
+
+def as_html(text: str) -> str:
+    """For a notebook."""
+    return f"<pre>{html.escape(text)}</pre>"
 
 
 def _gap_lines(summary: Summary) -> list[str]:
@@ -114,6 +133,12 @@ def graph_lines(graph: Summary) -> list[str]:
 
 def hints(summary: Summary) -> list[str]:
     found, n, band = [], summary["n"], summary.get("band")
+    for name, share in summary["left_in"].items():
+        if share >= NOTABLE_SHARE and n >= 20:
+            what, remedy = PATTERNS[name]
+            found.append(
+                f"{what} explains {share:.0%} of the variance, and links all that share it. {remedy} removes it."
+            )
     factors = summary["effective_n_factors"]
     if factors and summary["effective_n"] < n / 10:
         remedy = (
@@ -130,7 +155,17 @@ def hints(summary: Summary) -> list[str]:
             else "the variables are correlated at every distance. If they share a cycle or a trend, give --anomalies "
             "or --detrend."
         )
+        if "dosage" in summary["input"]:
+            cause = (
+                "distant variants are linked, as in a mixed population. Give its principal components as --covariates."
+            )
         found.append(f"The band takes in nearly every pair, so {cause}")
+    pairs = math.comb(summary["p"] - sum(summary["skipped"].values()), 2)
+    if pairs >= 10 and (share := summary.get("graph", {}).get("edges", 0) / pairs) >= 0.5:
+        found.append(
+            f"The graph is nearly complete: {share:.0%} of all pairs are edges. Remove what the variables share, or "
+            "keep the strongest with --threshold density:0.01."
+        )
     return found
 
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.kernels.sparse import join, roots
-from streamcov.results.describe import graph_lines
+from streamcov.results.describe import as_html, graph_lines
 from streamcov.results.edges import Columns, checked_parts, read_batches, read_edges
 from streamcov.results.estimate import Entries
 from streamcov.results.store import read_group
@@ -137,3 +137,6 @@ class Graph:
 
     def __repr__(self) -> str:
         return "\n".join(graph_lines(self.summary))
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self))

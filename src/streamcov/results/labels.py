@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.runtime.variables import USED
-from streamcov.sources.coordinates import claim_to, geographic
+from streamcov.sources.coordinates import NAMES, claim_to, geographic
 from streamcov.sources.locations import unit_vectors
 from streamcov.sources.mosaic import Mosaic
-from streamcov.sources.source import Source, frame_of
+from streamcov.sources.source import CONTIG, POSITION, Source, frame_of
 from streamcov.sources.subset import selected
 
 Positions = NDArray[np.intp]
@@ -50,6 +50,24 @@ class Labels:
     def plain_table(self) -> pd.DataFrame:
         """With text for the labels that are neither numbers nor times."""
         return self.table.astype({name: str for name, column in self.table.items() if column.dtype.kind not in "biufM"})
+
+    def names(self, positions: Positions) -> list[str]:
+        """Short ones, for a reader."""
+        rows = self.table.iloc[positions]
+        angles = {axis[:3]: name for axis in NAMES for name in rows if claim_to(axis, name, self.status[name].variable)}
+        own = [name for name in rows if name in NAME_LABELS or name in self.status.dims or rows[name].dtype.kind == "O"]
+        own = [name for name in own if name not in angles.values()]
+        own = own[:1] if set(own[:1]) & set(NAME_LABELS) or CONTIG in own else own[:3]
+        found = []
+        for position, row in rows.astype(object).iterrows():
+            words = [f"{row[name]:g}" if isinstance(row[name], float) else str(row[name]) for name in own]
+            if len(angles) == len(NAMES):
+                lat, lon = row[angles["lat"]], (row[angles["lon"]] + 180) % 360 - 180
+                words.append(f"{abs(lat):.5g}°{'NS'[int(lat < 0)]} {abs(lon):.5g}°{'EW'[int(lon < 0)]}")
+            if CONTIG in row and POSITION in row:
+                words.append(f"({row[CONTIG]}:{row[POSITION]:,})")
+            found.append(" ".join(words)[:120] or f"variable {position}")
+        return found
 
     def on_grid(self, values: NDArray[Any], name: str, first: str | None = None) -> xr.DataArray:
         """`values` has the positions last, after the dimension `first` if that is named."""

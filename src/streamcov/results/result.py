@@ -1,17 +1,21 @@
 """A finished run."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from streamcov.results.band import Band
-from streamcov.results.describe import describe_result
+from streamcov.results.describe import as_html, describe_result
+from streamcov.results.folder import REPORT
 from streamcov.results.graph import Graph
+from streamcov.results.report.plots import Plots
 from streamcov.results.stored import Stored
+from streamcov.storage import as_path, replacing
 
 
-class Result:
+class Result(Plots):
     """`band` or `graph` is None if the run did not compute it."""
 
     def __init__(self, stored: Stored) -> None:
@@ -33,5 +37,17 @@ class Result:
 
         export(self._stored, path, what, select, overwrite)
 
+    def report(self, path: str | os.PathLike[str] | None = None) -> Path:
+        """Write the report, by default as report.html in the result's folder, and give its path."""
+        from streamcov.results.report.page import render  # Matplotlib is slow to import
+
+        target = as_path(path) if path else self._stored.folder / REPORT
+        with replacing(target) as temporary:
+            temporary.write_text(render(self), "utf-8", "replace")
+        return target
+
     def __repr__(self) -> str:
         return describe_result(self.summary)
+
+    def _repr_html_(self) -> str:
+        return as_html(repr(self))
