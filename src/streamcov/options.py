@@ -143,8 +143,8 @@ def _splits(value: Any) -> int | tuple[tuple[int, ...], ...]:
 
 
 def _positive(value: Any) -> float:
-    number = _require(0 < float(value) < math.inf, float(value))
-    return int(number) if number.is_integer() and number < 2**53 else number
+    number = _require(0 < float(value) < 2**53, float(value))
+    return int(number) if number.is_integer() else number
 
 
 def _option(default: Any, parse: Callable[[Any], Any], form: str, text: str, **more: Any) -> Any:
