@@ -142,4 +142,4 @@ def test_an_estimate_that_is_not_stored_is_computed_from_the_input(tmp_path, opt
     x[3, 7] += 1
     np.save(tmp_path / "x.npy", x)
     with pytest.raises(streamcov.InputError, match="has changed"):
-        result.band.to_sparse()
+        streamcov.open_result(tmp_path / "out").band.to_sparse()

@@ -14,6 +14,7 @@ from kills import assert_same_result, kill_at_random
 
 import streamcov
 from streamcov import InputError
+from streamcov.results import folder
 from streamcov.runtime.journal import Journal
 
 from samples import B, assert_result, chain, stations
@@ -84,14 +85,24 @@ def test_a_finished_run_is_not_repeated(cli, tmp_path, monkeypatch):
     assert streamcov.open_result(out).summary == first
 
 
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_stop_just_after_publishing_leaves_nothing_to_mislead_a_rerun(tmp_path, monkeypatch, overwrite):
+    x, remove = chain(50, 400), folder.remove
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(folder, "remove", lambda path: sys.exit() if path.match(folder.RUNS) else remove(path))
+        streamcov.run(x, tmp_path, threshold=0.5)
+    assert_result(streamcov.run(x, tmp_path, threshold=0.5, overwrite=overwrite, no_report=True), x, 0.5)
+    assert not (tmp_path / ".work").exists()
+
+
 @pytest.fixture(scope="module")
 def long_job(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("job")
-    store = streamcov.simulate("li-zou-2", 200, 12_000, folder / "x.zarr")
+    base = tmp_path_factory.mktemp("job")
+    store = streamcov.simulate("li-zou-2", 200, 12_000, base / "x.zarr")
     command = [sys.executable, "-m", "streamcov", "run", store, "--threshold", "0.3", "--memory", "40MB"]
     command += ["--screen", "float64"]
-    subprocess.run([*command, "-o", folder / "whole"], check=True)
-    return command, folder / "whole"
+    subprocess.run([*command, "-o", base / "whole"], check=True)
+    return command, base / "whole"
 
 
 def test_kills_at_random_moments(long_job, tmp_path):

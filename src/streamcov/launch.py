@@ -125,7 +125,7 @@ def carry_out(
         )
         run = held.begin(key)
         if lasting:
-            job.resume_from(run / "journal")
+            job.resume_from(run / folder.JOURNAL)
         appended = (
             updated is not None
             and job.plan.n > updated.summary["n"]

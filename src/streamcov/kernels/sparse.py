@@ -10,15 +10,19 @@ Positions = NDArray[np.uint32]  # unsigned, so that no index is checked for its 
 
 
 @summing_kernel
-def add_product(rows: Positions, ends: Positions, columns: Positions, values: Floats, x: Floats, y: Floats) -> None:
-    """Add (M + Mᵀ) x to y. M has runs of entries, each in one of the `rows` and up to one of the `ends`."""
+def add_product(
+    rows: Positions, ends: Positions, diagonal: Floats, columns: Positions, values: Floats, x: Floats, y: Floats
+) -> None:
+    """Add (D + M + Mᵀ) x to y. Each run has a row, its share of the `diagonal` D, and M's entries up to its end."""
     start = np.uint64(0)
     for run in range(len(rows)):
         row, end = rows[run], np.uint64(ends[run])
-        own, total = x[row], 0.0
+        own = x[row]
+        total = diagonal[run] * own
         for k in range(start, end):
-            total += values[k] * x[columns[k]]
-            y[columns[k]] += values[k] * own
+            column, value = columns[k], values[k]
+            total += value * x[column]
+            y[column] += value * own
         y[row] += total
         start = end
 

@@ -38,13 +38,10 @@ def sparse_matrix(batches: Iterable[Entries], p: int) -> csr_array:
 def _runs(entries: Entries) -> tuple[NDArray[Any], ...]:
     """The operands of `add_product`."""
     i, j, values = entries.where(entries.values != 0)
-    ends = np.flatnonzero(np.diff(i, append=-1))
-    return (
-        i[ends].astype(np.uint32),
-        (ends + 1).astype(np.uint32),
-        j.astype(np.uint32),
-        np.where(i == j, values / 2, values),
-    )
+    lasts, apart = np.flatnonzero(np.diff(i, append=-1)), i != j
+    diagonal = np.bincount(lasts.searchsorted(np.flatnonzero(~apart)), values[~apart], len(lasts)).astype(float)
+    rows, ends, columns = (each.astype(np.uint32) for each in (i[lasts], np.cumsum(apart)[lasts], j[apart]))
+    return rows, ends, diagonal, columns, values[apart]
 
 
 class Operator(LinearOperator):

@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 SUMMARY, WORK, STATE, CHANGES, REPORT = "summary.json", ".work", "state", "changes.parquet", "report.html"
 CONTENTS = (STORE, EDGES, STATE, CHANGES, REPORT)
 LOCK, SCRATCH, ELSEWHERE, RUNS = "streamcov.lock", "scratch", "scratch.txt", "run-*"  # in WORK
-RESULT, MANIFEST = "result", "contents.json"  # in a run's folder
+RESULT, JOURNAL, MANIFEST = "result", "journal", "contents.json"  # in a run's folder
 SCRATCH_PREFIX = "streamcov-"
 HARMLESS = (".DS_Store", "Thumbs.db", UNFINISHED, ".snakemake_timestamp")  # left by other tools, or by a kill
 log = logging.getLogger("streamcov")
@@ -80,6 +80,7 @@ def check_out(out: Path) -> None:
 
 def _move_in(run: Path, out: Path) -> None:
     result, contents = run / RESULT, json.loads((run / MANIFEST).read_bytes())
+    remove(run / JOURNAL)  # it must not outlive the parts that it vouches for
     remove(out / SUMMARY)
     for name in (*CONTENTS, SUMMARY):
         if name not in contents:
@@ -176,6 +177,8 @@ def claim(out: Path) -> Iterator[Claim]:
         held = Claim(out)
         for run in _complete_runs(out):
             _move_in(run, out)
+        for run in [run for run in held.work.glob(RUNS) if not (run / JOURNAL).exists()]:
+            remove(run)
         held.clear_scratch()
         try:
             yield held
