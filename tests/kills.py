@@ -1,5 +1,6 @@
 """Kills a command again and again. The long version: python tests/kills.py STORE FOLDER KILLS [OPTION ...]"""
 
+import contextlib
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 import xarray as xr
 
 import streamcov
@@ -36,6 +38,12 @@ def _phase(out):
     return "reading"
 
 
+def _holds_lock(process):
+    """Until then it is only importing."""
+    with contextlib.suppress(psutil.Error):
+        return any(file.path.endswith("streamcov.lock") for file in psutil.Process(process.pid).open_files())
+
+
 def kill_at_random(command, out, whole, kills, seed):
     """Each finished result is compared with `whole` and removed. Gives the number of kills in each phase."""
     rng, phases, command = np.random.default_rng(seed), Counter(), [*command, "-o", out, "--quiet"]
@@ -44,9 +52,11 @@ def kill_at_random(command, out, whole, kills, seed):
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
             # Publishing is too brief for chance to hit, so some kills wait for it.
             late = rng.random() < 0.15
-            while process.poll() is None and not list(out.glob(".work/*/contents.json" if late else ".work/*.lock")):
+            while process.poll() is None and not _holds_lock(process):
+                time.sleep(0.02)
+            while late and process.poll() is None and not list(out.glob(".work/*/contents.json")):
                 time.sleep(0.0005)
-            time.sleep(rng.uniform(0, 0.002 if late else 0.7 * seconds))
+            time.sleep(rng.uniform(0, 0.002 if late else seconds))
             process.kill()
         assert process.returncode in (0, -9)
         phases[_phase(out)] += process.returncode == -9
