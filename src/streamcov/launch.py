@@ -68,6 +68,17 @@ def _is_same(earlier: Summary, found: dict[str, Any], *names: str) -> bool:
     return all(found[name] is not None and earlier["identity"].get(name) == found[name] for name in names)
 
 
+def _repeated(out: Path, options: Options, found: dict[str, Any]) -> Summary | None:
+    """The result in OUT that this call may be a repeat of. Any other is refused."""
+    earlier = None if options.overwrite else folder.summary_in(out)
+    if earlier:
+        lacks_estimate = "band" in earlier and not earlier["band"]["estimate_stored"]
+        other_room = options.max_output != earlier["options"]["max_output"]
+        if (lacks_estimate and other_room) or not _is_same(earlier, found, "options"):
+            raise _occupied(out, ", from other options")
+    return earlier
+
+
 def carry_out(
     data: Any, parts: tuple[str, ...], out: Path, options: Options, lasting: bool, updated: Stored | None = None
 ) -> Summary:
@@ -77,19 +88,9 @@ def carry_out(
     """
     check_together(options)
     with folder.claim(out) as held, ExitStack() as stack:
-        earlier = (
-            folder.read_summary(updated.folder) if updated else None if options.overwrite else folder.summary_in(out)
-        )
-        found = {
-            "options": identity.of_options(options, parts),
-            "files": identity.of_files(data, options) if lasting else None,
-        }
-        if earlier and not updated:
-            wants_more = options.max_output != earlier["options"]["max_output"] and not earlier.get("band", {}).get(
-                "estimate_stored", True
-            )
-            if wants_more or not _is_same(earlier, found, "options"):
-                raise _occupied(out, ", from other options")
+        found: dict[str, Any] = {"options": identity.of_options(options, parts)}
+        found["files"] = identity.of_files(data, options) if lasting else None
+        earlier = folder.read_summary(updated.folder) if updated else _repeated(out, options, found)
         if earlier and _is_same(earlier, found, "options", "files"):
             return _unchanged(earlier, out)
 
@@ -97,40 +98,26 @@ def carry_out(
         job, workspace = _open(data, parts, held, options, executor, stack)
         found["variables"] = identity.of_variables(job.source)
         changed = _occupied(out, ", and the input has changed since (streamcov update takes in new rows)")
-        if earlier and not _is_same(earlier, found, "variables"):
-            raise (
-                changed
-                if not updated
-                else InputError(
-                    f"The variables of {job.source.title} are not those of the result in {out}: their number, order or "
-                    "labels differ. Give the right INPUT, or compute the result again with --overwrite."
-                )
+        if updated and not _is_same(updated.summary, found, "variables"):
+            raise InputError(
+                f"The variables of {job.source.title} are not those of the result in {out}: their number, order or "
+                "labels differ. Give the right INPUT, or compute the result again with --overwrite."
             )
+        if earlier and not _is_same(earlier, found, "variables"):
+            raise changed
         variables = job.stage(workspace)
-        old_rows, found["values"] = identity.of_values(
-            variables.values, earlier["n"] if earlier else 0, job.plan, executor
-        )
-        if earlier and earlier["n"] == job.plan.n and _is_same(earlier, found, "options", "values"):
+        old_n = earlier["n"] if earlier else 0
+        old_rows, found["values"] = identity.of_values(variables.values, old_n, job.plan, executor)
+        if earlier and old_n == job.plan.n and _is_same(earlier, found, "options", "values"):
             return _unchanged(earlier, out)
         if earlier and not updated:
             raise changed
 
-        key = digest(
-            found | {"files": None},
-            job.heading()["preparation"],
-            job.source.ordered,
-            job.plan.n,
-            versions()["streamcov"],
-            updated and updated.summary["run_id"],
-        )
-        run = held.begin(key)
+        rows = job.plan.n, job.source.ordered, job.recipe.record
+        run = held.begin(digest(found | {"files": None}, rows, versions()["streamcov"], earlier and earlier["run_id"]))
         if lasting:
             job.resume_from(run / folder.JOURNAL)
-        appended = (
-            updated is not None
-            and job.plan.n > updated.summary["n"]
-            and _is_same(updated.summary, {"values": old_rows}, "values")
-        )
+        appended = earlier is not None and job.plan.n > old_n and _is_same(earlier, {"values": old_rows}, "values")
         summary = job.compute(variables, run, updated, appended) | {"identity": found, "run_id": uuid.uuid4().hex}
         held.publish(summary)
     return summary
