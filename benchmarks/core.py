@@ -9,6 +9,7 @@ from harness import Bench, main, row, timed
 def graph(bench: Bench) -> None:
     store = bench.store(1000, 200_000)
     numpy = bench.script("baseline.py", "graph", store, 0.2)
+    bench.warm()
     ours = bench.streamcov("graph", store, "--threshold", 0.2)
     # The baseline's float32 misjudges the few pairs that lie very near t.
     assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
@@ -35,7 +36,9 @@ def avx2(bench: Bench) -> None:
 def band(bench: Bench) -> None:
     for n, options in ((1000, ()), (100, ("--all-tau",))):
         store = bench.store(n, 200_000)
-        numpy, ours = bench.script("baseline.py", "curve", store), bench.streamcov("band", store, *options)
+        numpy = bench.script("baseline.py", "curve", store)
+        bench.warm()
+        ours = bench.streamcov("band", store, *options)
         assert ours.json["band"]["certified"]
         assert ours.json["band"]["tau"] == numpy.json["tau"]
         assert math.isclose(ours.json["band"]["sure"], numpy.json["sure"], rel_tol=1e-9)
@@ -61,6 +64,7 @@ def tall(bench: Bench) -> None:
 
 
 def small(bench: Bench) -> None:
+    bench.warm()
     row("`run`, 200 × 1,500", bench.streamcov("run", bench.store(200, 1500)))
     row("`--help`", timed(sys.executable, "-m", "streamcov", "--help"))
 

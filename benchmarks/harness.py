@@ -69,6 +69,10 @@ class Bench:
         shutil.rmtree(self.out, ignore_errors=True)
         return timed(sys.executable, "-m", "streamcov", *arguments, "-o", self.out, "--json")
 
+    def warm(self) -> None:
+        """Compiles the kernels, and brings the libraries into the file cache, as they are for the baseline."""
+        self.streamcov("run", self.store(200, 1500))
+
     def python(self, call: str, data: Path, **options: Any) -> Timing:
         """The same through Python. The output is the summary of what the call returns."""
         script = f"import json, streamcov; print(json.dumps(streamcov.{call}({str(data)!r}, **{options!r}).summary))"
@@ -88,7 +92,7 @@ def main(cases: Sequence[Callable[[Bench], None]]) -> None:
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     bench = Bench(arguments.yardstick, arguments.folder.absolute())
-    bench.streamcov("run", bench.store(200, 1500))  # compiles the kernels
+    bench.warm()
     print("| job | seconds | peak MB | against | its seconds | speed ratio |\n|---|--:|--:|---|--:|--:|")
     for case in cases:
         if re.search(arguments.only, case.__name__):

@@ -1,5 +1,7 @@
 """The command line. It parses and calls; whatever is slow to import waits until a command runs."""
 
+import atexit
+import gc
 import errno
 import json
 import os
@@ -61,6 +63,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="streamcov")
 def main() -> None:
     """Banded covariances and exact correlation graphs for data too wide for memory."""
+    # Collecting garbage among the libraries' objects, as they load and at exit, would take a third of a small run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def _parameter(option: Any) -> click.Option:
