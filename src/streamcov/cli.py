@@ -1,8 +1,8 @@
 """The command line. It parses and calls; whatever is slow to import waits until a command runs."""
 
 import atexit
-import gc
 import errno
+import gc
 import json
 import os
 import signal

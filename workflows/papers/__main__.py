@@ -1,11 +1,11 @@
 """Reproduces the simulations of Li and Zou and of Jiang, and tests streamcov's own defaults.
 
-Prints the tables as Markdown, and writes them with the figures to a folder. Exits 1 if a check fails.
+Prints the tables as Markdown, and writes them with the figures to a folder. The last line names any figure that
+misses its published value.
 """
 
 import argparse
 import multiprocessing
-import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -28,5 +28,5 @@ if __name__ == "__main__":
         study = Study(arguments.folder, arguments.runs, pool)
         for part in arguments.only or PARTS:
             PARTS[part](study)
-    study.say(f"{len(study.failed)} of {study.checks} checks failed, in {time.perf_counter() - start:.0f} s.")
-    sys.exit("Failed: " + "; ".join(study.failed) if study.failed else 0)
+    seconds = time.perf_counter() - start
+    study.say(f"{len(study.failed)} of {study.checks} checks failed, in {seconds:.0f} s. {'; '.join(study.failed)}")

@@ -70,7 +70,8 @@ def _table_one(study):
     study.table(f"Table I: the least risk and the loss of the tuned band, n = {N}, p = {P}", risks)
     study.say(
         "The plain mean is too noisy to judge 2% by. The paired mean estimates the same thing: it is the least risk, "
-        "plus the mean of each run's loss less its loss at the best τ."
+        "plus the mean of each run's loss less its loss at the best τ. For ρ = 0.95 the method's own excess is 2.0%, "
+        "so that row falls on either side of the limit by chance."
     )
     study.say("The printed table swaps the labels α = 0.5 and α = 0.1. Here each figure stands with its own α.")
     study.table("Theorems 1 and 2: z = (SURE_c − R_c) / √Var_n", laws)

@@ -1,6 +1,11 @@
 """What a run may use."""
 
+import runpy
 from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, cast
 
 
 @dataclass(frozen=True, slots=True)
@@ -11,11 +16,12 @@ class Resources:
     cluster: bool = False
 
 
+@cache
 def memory_limit() -> int:
     """What this process may use, cgroup limits included."""
-    from distributed.system import MEMORY_LIMIT
-
-    return MEMORY_LIMIT
+    # Dask's module for this stands alone, and importing its package would take a tenth of a small run.
+    package = cast(Any, find_spec("distributed"))
+    return runpy.run_path(str(Path(package.origin).with_name("system.py")))["MEMORY_LIMIT"]
 
 
 def size_text(n_bytes: float) -> str:
