@@ -22,7 +22,7 @@ from streamcov.runtime.execute import Executor, open_executor
 from streamcov.runtime.journal import digest
 from streamcov.runtime.panels import Workspace
 from streamcov.sources.source import Request
-from streamcov.storage import as_path, is_url, new_folder
+from streamcov.storage import as_path, is_url, new_folder, remove
 
 log = logging.getLogger("streamcov")
 
@@ -33,9 +33,8 @@ def _occupied(out: Path, why: str = "") -> InputError:
 
 def _spool(stack: ExitStack, parent: Path | None) -> Callable[[], Path]:
     """Gives local folders that last as long as the stack."""
-    local = new_folder(parent, "streamcov-") if parent and not is_url(parent) else None
-    root = local or Path(tempfile.mkdtemp(prefix="streamcov-"))
-    stack.callback(folder.remove, root)
+    root = new_folder(parent if parent and not is_url(parent) else Path(tempfile.gettempdir()), folder.SCRATCH_PREFIX)
+    stack.callback(remove, root)
     return partial(new_folder, root)
 
 

@@ -1,5 +1,6 @@
 """Paths on a local disk, and URLs that fsspec reaches. An object store has no folders and no renaming."""
 
+import io
 import os
 import shutil
 import tempfile
@@ -119,6 +120,13 @@ def save_array(path: Path, array: Any) -> None:
 
     with replacing(path) as temporary, temporary.open("wb") as file:
         np.save(SimpleNamespace(write=file.write), array)
+
+
+def load_arrays(path: Path) -> Any:
+    """An .npy or .npz file, here or at a URL."""
+    import numpy as np
+
+    return np.load(io.BytesIO(path.read_bytes()))
 
 
 def read_range(path: Path, start: int, stop: int) -> bytes:

@@ -15,7 +15,6 @@ from streamcov.graph.setting import Setting
 from streamcov.graph.shortcut import Shortcut, begin_state, floor_to_keep, keeping, state_summary
 from streamcov.graph.sweep import Reducer, part_tasks, sweep_tasks
 from streamcov.graph.tally import BYTES, NOT_SIGNIFICANT, TOO_NEAR, Collector, Tally, per_variable
-from streamcov.graph.threshold import critical_r
 from streamcov.graph.validation import Validation, cross_validate
 from streamcov.results.edges import edge_bytes, list_parts
 from streamcov.results.stored import Stored
@@ -34,8 +33,7 @@ def _stated_rule(setting: Setting) -> Rule:
     threshold = setting.options.threshold
     if threshold.rule != "fwer":
         return setting.rule(threshold.number)
-    tail = threshold.value / max(1, setting.nodes.n_pairs)
-    return setting.rule(float(critical_r(tail, setting.effective_n)), tail)
+    return setting.significant(threshold.value / max(1, setting.nodes.n_pairs))
 
 
 def _validation_curves(validation: Validation, n: int) -> xr.Dataset:
@@ -86,7 +84,7 @@ def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> Built
         reducer: Reducer[Tally] = partial(keeping, collector, folder) if floor else collector
         chosen = setting.screen(variables, setting.nodes, floor or rule.t)
         screen, tasks = chosen.name, sweep_tasks(setting.nodes, chosen, floor or rule.t, reducer, setting.plan)
-    tally = collector.run("Graph", tasks, sample.check_size, setting.executor)
+    tally = collector.run(tasks, sample.check_size, setting.executor)
     state = state_summary(setting, floor, folder) if floor else state
 
     chance, resolution = sample.chance()

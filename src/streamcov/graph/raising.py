@@ -43,7 +43,7 @@ def raise_threshold(
         areas=None if areas is None else workspace.table(areas),
     )
     tasks = part_tasks(checked_parts(stored.folder, old["edges"]), collector)
-    tally = collector.run("Graph", tasks, lambda n_bytes: None, executor)
+    tally = collector.run(tasks, lambda n_bytes: None, executor)
     chance = np.interp(thresholds, curves["threshold"], curves["chance"])
     curves = curves.reindex(threshold=thresholds, fill_value={"edges": 0, "sampled": False})
     curves["edges"].values[thresholds >= t], curves["chance"].values[:] = tally.counts, chance

@@ -22,7 +22,7 @@ from streamcov.graph.sample import Sample
 from streamcov.graph.score import Edges
 from streamcov.graph.setting import Setting
 from streamcov.graph.sweep import part_tasks, sweep_tasks
-from streamcov.graph.threshold import Floats, critical_r
+from streamcov.graph.threshold import Floats
 from streamcov.results.edges import edge_bytes, edge_writer, list_parts, write_empty_part
 from streamcov.runtime.execute import Task
 from streamcov.runtime.resources import size_text
@@ -178,13 +178,10 @@ def _tail_bounds(setting: Setting, level: float) -> tuple[float, float]:
 
 
 def _by_false_discoveries(setting: Setting, level: float) -> tuple[Rule, Candidates, int]:
-    def rule_at(tail: float) -> Rule:
-        return setting.rule(float(critical_r(tail, setting.effective_n)), tail)
-
     step = level / max(1, setting.nodes.n_pairs)
     low, high = _tail_bounds(setting, level)
-    Sample.of(setting, rule_at(low)).guard()
-    candidates = Candidates.sweep(setting, rule_at(high).t, Strength(setting.significance, step, high))
+    Sample.of(setting, setting.significant(low)).guard()
+    candidates = Candidates.sweep(setting, setting.significant(high).t, Strength(setting.significance, step, high))
 
     def hold(strengths: Floats, reached: NDArray[np.int64]) -> NDArray[np.intp]:
         return np.flatnonzero(strengths * reached * step >= 1 - 1e-14)
@@ -194,7 +191,7 @@ def _by_false_discoveries(setting: Setting, level: float) -> tuple[Rule, Candida
     if len(possible := hold(_next_coarse(values), reached)):
         values, reached = candidates.exact(int(hold(values, reached).max(initial=0)), int(possible[-1]))
         found = int(reached[hold(values, reached)].max(initial=0))
-    return rule_at(step * max(1, found)), candidates, found
+    return setting.significant(step * max(1, found)), candidates, found
 
 
 RANKINGS: dict[str, Callable[[Setting, float], tuple[Rule, Candidates, int]]] = {

@@ -1,9 +1,8 @@
 """What every step toward a graph works with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from streamcov.graph.nodes import Nodes
 from streamcov.graph.rule import Rule, Significance
 from streamcov.graph.score import COVARIANCE, Score
 from streamcov.graph.screens import Screen, choose_dialects, make_screen
+from streamcov.graph.threshold import critical_r
 from streamcov.kernels.int8 import Dialect
 from streamcov.options import Options
 from streamcov.pairwise import Correlations
@@ -76,9 +76,13 @@ class Setting:
         """Of the edges, beyond i, j, r and n."""
         return self.nodes.score.columns + ("distance",) * self.has_lengths
 
-    def rule(self, t: float, tail: float | None = None) -> Rule:
-        test: dict[str, Any] = {} if tail is None else {"significance": self.significance, "tail": tail}
-        return Rule(t, self.options.score, places=self.places, min_distance=self.options.min_distance or 0, **test)
+    def rule(self, t: float) -> Rule:
+        return Rule(t, self.options.score, places=self.places, min_distance=self.options.min_distance or 0)
+
+    def significant(self, tail: float) -> Rule:
+        """The rule that keeps the p-values within `tail`."""
+        plain = self.rule(float(critical_r(tail, self.effective_n)))
+        return replace(plain, significance=self.significance, tail=tail)
 
     @cached_property
     def dialects(self) -> list[Dialect]:

@@ -6,7 +6,6 @@ other pair to no more than (floor + x) / (1 + x), with x = √(g_i g_j). So only
 only the *suspects*, whose g lets that reach t, need a search.
 """
 
-import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -28,7 +27,7 @@ from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Task
 from streamcov.runtime.grid import spans
 from streamcov.runtime.panels import Panels, lookup
-from streamcov.storage import copy, save_array
+from streamcov.storage import copy, load_arrays, save_array
 
 T = TypeVar("T")
 LENGTHS = "lengths.npy"
@@ -104,7 +103,7 @@ class Shortcut:
             return reason
         if not state:
             return "the earlier run kept no state, as for a graph with many pairs near its threshold"
-        then = np.load(io.BytesIO((earlier.folder / STATE / LENGTHS).read_bytes()))
+        then = load_arrays(earlier.folder / STATE / LENGTHS)
         with np.errstate(all="ignore"):
             growth = (_lengths(setting) / then) ** 2 - 1 + 1e-9
         suspect = ((state["floor"] + growth) >= t * (1 + growth)) | (then == 0)

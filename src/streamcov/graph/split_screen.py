@@ -4,7 +4,6 @@ The rows are laid out by held-out set, and each set's products are summed apart.
 then the total less its own set's. The survivors are recorded, and each split replays its own as a screen.
 """
 
-import io
 import math
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +23,7 @@ from streamcov.kernels.processor import working_dialects
 from streamcov.runtime.execute import Task
 from streamcov.runtime.grid import Grid, compact, length, spans
 from streamcov.runtime.panels import Panels, WritablePanels
-from streamcov.storage import make_folder, replacing
+from streamcov.storage import load_arrays, make_folder, replacing
 
 
 def _name(left: slice, right: slice) -> str:
@@ -38,7 +37,7 @@ class RecordedScreen:
     name = "recorded"
 
     def tiles(self, left: slice, right: slice, t: float) -> Tiles:
-        with np.load(io.BytesIO((self.folder / _name(left, right)).read_bytes())) as file:
+        with load_arrays(self.folder / _name(left, right)) as file:
             counts, found = file["counts"][:, self.split], file[f"arr_{self.split}"]
         ends = np.cumsum(counts.clip(0))
         for (first, second), count, end in zip(blocks(left, right, TILE), counts.tolist(), ends.tolist(), strict=True):

@@ -79,7 +79,7 @@ class Collector:
         tally.others[BYTES], linked = writer.n_bytes, np.flatnonzero(tally.sums[DEGREE])
         return tally._replace(positions=linked, sums=tally.sums[:, linked])
 
-    def run(self, title: str, tasks: Sequence[Task[Tally]], check: Callable[[int], None], executor: Executor) -> Tally:
+    def run(self, tasks: Sequence[Task[Tally]], check: Callable[[int], None], executor: Executor) -> Tally:
         """`check` is told the bytes written so far, and may raise."""
         total = self._empty()
 
@@ -91,7 +91,7 @@ class Collector:
             check(int(total.others[BYTES]))
 
         write_empty_part(self.folder, self.columns)
-        for _ in executor.map(title, tasks, per_thread=32, watch=add):
+        for _ in executor.map("Graph", tasks, per_thread=32, watch=add):
             pass
         checked_parts(self.folder, int(total.counts[0]))
         return total

@@ -16,7 +16,17 @@ from streamcov.runtime.grid import Grid
 from streamcov.runtime.panels import ChosenPanels, Panels, Workspace, WritablePanels
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.stage import stage
-from streamcov.runtime.variables import EMPTY, RECORD, USED, Records, Variables, describe, records_of, refuse_unusable
+from streamcov.runtime.variables import (
+    EMPTY,
+    RECORD,
+    USED,
+    Records,
+    Variables,
+    describe,
+    records_of,
+    refuse_unusable,
+    staged_means,
+)
 from streamcov.sources.source import Source
 
 
@@ -64,7 +74,7 @@ def _transform(
 
 
 def _common(records: Records, maf: float) -> NDArray[np.bool_]:
-    frequency = np.ldexp(records["centre"] + records["drift"], records["exponent"]) / 2
+    frequency = staged_means(records) / 2
     common = np.minimum(frequency, 1 - frequency) >= maf - 1e-12
     if not common.any():
         raise InputError(f"No variant has a minor allele frequency of {maf} or more. Lower --maf.")

@@ -24,7 +24,7 @@ RESTARTS = 4
 
 def mirrored(entries: Entries) -> Entries:
     """Both triangles, without zeros."""
-    upper = entries.where(entries.values != 0)
+    upper = entries.nonzero()
     lower = upper.where(upper.i != upper.j)
     return Entries(np.append(upper.i, lower.j), np.append(upper.j, lower.i), np.append(upper.values, lower.values))
 
@@ -37,7 +37,7 @@ def sparse_matrix(batches: Iterable[Entries], p: int) -> csr_array:
 
 def _runs(entries: Entries) -> tuple[NDArray[Any], ...]:
     """The operands of `add_product`."""
-    i, j, values = entries.where(entries.values != 0)
+    i, j, values = entries.nonzero()
     lasts, apart = np.flatnonzero(np.diff(i, append=-1)), i != j
     diagonal = np.bincount(lasts.searchsorted(np.flatnonzero(~apart)), values[~apart], len(lasts)).astype(float)
     rows, ends, columns = (each.astype(np.uint32) for each in (i[lasts], np.cumsum(apart)[lasts], j[apart]))

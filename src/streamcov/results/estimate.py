@@ -33,6 +33,9 @@ class Entries(NamedTuple):
     def where(self, kept: NDArray[np.bool_]) -> "Entries":
         return self if kept.all() else Entries(self.i[kept], self.j[kept], self.values[kept])
 
+    def nonzero(self) -> "Entries":
+        return self.where(self.values != 0)
+
 
 def _create(folder: Path, name: str, dims: tuple[str, ...], shape: Any, chunks: Any, fill: float) -> zarr.Array[Any]:
     return zarr.create_array(

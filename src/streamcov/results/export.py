@@ -54,7 +54,7 @@ def _label_columns(stored: Stored, spreadsheet: bool) -> pd.DataFrame:
 def _pair_columns(part: Band | Graph) -> Iterator[Columns]:
     """At least one batch."""
     if isinstance(part, Band):
-        for i, j, values in (entries.where(entries.values != 0) for entries in part.entries()):
+        for i, j, values in map(Entries.nonzero, part.entries()):
             yield {"i": np.minimum(i, j), "j": np.maximum(i, j), "s": values}
     elif part.n_edges <= MOST_SORTED:
         for rows in spans(0, max(1, part.n_edges), BATCH_ROWS):

@@ -67,10 +67,12 @@ def check_out(out: Path) -> None:
     """Refuse an OUT that holds anything that no run of ours put there."""
     if out.is_file():
         raise InputError(f"{out} is a file. Give a new or empty folder for the result.")
-    own = (SUMMARY, *CONTENTS) if summary_in(out) else CONTENTS if _complete_runs(out) else ()
+    summary = summary_in(out)
+    own = (SUMMARY, *CONTENTS) if summary else CONTENTS if _complete_runs(out) else ()
     foreign = _strays(out, WORK, *own) + _strays(out / WORK, LOCK, SCRATCH, ELSEWHERE, RUNS)
     foreign += _strays(out / EDGES, PARTS) + _strays(out / STORE, *GROUPS, "zarr.json")
-    foreign += [] if (summary_in(out) or {}).get("state") or not summary_in(out) else _strays(out / STATE)
+    if summary and not summary.get("state"):
+        foreign += _strays(out / STATE)
     if foreign:
         raise InputError(
             f"{out} holds {foreign[0].relative_to(out)}, which is not part of a streamcov result and is never "

@@ -59,7 +59,7 @@ def write_matrix_market(path: Path, batches: Iterable[Entries], p: int) -> None:
         file.write(f"%%MatrixMarket matrix coordinate real symmetric\n{p} {p} ".encode())
         place = file.tell()
         file.write(b" " * COUNT_WIDTH + b"\n")
-        nonzero = (entries.where(entries.values != 0) for entries in batches)
+        nonzero = map(Entries.nonzero, batches)
         lower = (
             pa.table([np.maximum(i, j) + 1, np.minimum(i, j) + 1, values], list("ijv")) for i, j, values in nonzero
         )

@@ -1,13 +1,12 @@
 """The results of finished tasks, kept so that a rerun need not repeat them."""
 
 import hashlib
-import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from streamcov.storage import make_folder, replacing
+from streamcov.storage import load_arrays, make_folder, replacing
 
 
 def digest(*values: Any) -> str:
@@ -31,7 +30,7 @@ class Journal:
         self._names.add(name)
 
     def load(self, name: str) -> Any:
-        with np.load(io.BytesIO((self._folder / f"{name}.npz").read_bytes())) as file:
+        with load_arrays(self._folder / f"{name}.npz") as file:
             values = [array if array.ndim else array.item() for array in file.values()]
             return values[0] if "whole" in file else tuple(values)
 

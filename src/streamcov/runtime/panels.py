@@ -101,46 +101,41 @@ class DiskPanels:
 
 
 @dataclass(frozen=True, slots=True)
-class ChosenPanels:
+class _View:
+    source: "Panels"
+
+    @property
+    def rows(self) -> Grid:
+        return self.source.rows
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.source.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class ChosenPanels(_View):
     """Some of the variables of other panels, in any order, without a copy."""
 
-    source: "Panels"
     positions: "Panels"
 
     @property
     def variables(self) -> Grid:
         return self.positions.variables
 
-    @property
-    def rows(self) -> Grid:
-        return self.source.rows
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.source.dtype
-
     def read(self, variables: Index, rows: Index | None = None) -> NDArray[Any]:
         return self.source.read(compact(self.positions.read(variables)[:, 0]), rows)
 
 
 @dataclass(frozen=True, slots=True)
-class Twinned:
+class Twinned(_View):
     """After the variables of other panels, the same again, with their rows in the `order` given."""
 
-    source: "Panels"
     order: "Panels | None" = None
 
     @property
     def variables(self) -> Grid:
         return Grid.regular(2 * self.source.variables.size)
-
-    @property
-    def rows(self) -> Grid:
-        return self.source.rows
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.source.dtype
 
     def read(self, variables: Index, rows: Index | None = None) -> NDArray[Any]:
         rows = _all(rows, self.rows)

@@ -55,6 +55,10 @@ def records_of(x: Values) -> Records:
     return records
 
 
+def staged_means(records: Records) -> Floats:
+    return np.ldexp(records["centre"] + records["drift"], records["exponent"])
+
+
 def _describe(values: Panels, variables: slice) -> Records:
     return records_of(values.read(variables))
 
@@ -119,8 +123,7 @@ class Variables:
 
     @property
     def centre(self) -> Floats:
-        """The mean of the staged values."""
-        return np.ldexp(self.records["centre"] + self.records["drift"], self.records["exponent"])
+        return staged_means(self.records)
 
     @property
     def mean(self) -> Floats:

@@ -15,10 +15,9 @@ MOST_ENTRIES = 4_000_000  # of an estimate, that a figure reads
 
 @dataclass(frozen=True, slots=True)
 class Binned:
-    """A symmetric matrix of the first `size` positions, with a mean over each square of `width` of them."""
+    """A symmetric matrix with a mean over each square of `width` positions."""
 
     values: NDArray[np.float64]
-    size: int
     width: int
 
 
@@ -34,7 +33,7 @@ class _Squares:
     def means(self) -> Binned:
         sums = self._sums.reshape(self._bins, -1)
         sides = np.bincount(np.arange(self._size) // self._width)
-        return Binned((sums + sums.T) / (np.outer(sides, sides) - np.diag(sides)).clip(1), self._size, self._width)
+        return Binned((sums + sums.T) / (np.outer(sides, sides) - np.diag(sides)).clip(1), self._width)
 
 
 def digest_edges(graph: Graph, p: int) -> tuple[Binned, pd.DataFrame]:

@@ -102,7 +102,7 @@ def linkage(ax: Axes, means: "pd.Series[float]", effective_n: float) -> None:
 
 
 def edges(ax: Axes, graph: Graph) -> None:
-    curves = graph.curves.to_dataframe() if graph.cv is None else graph.curves[["edges", "chance"]].to_dataframe()
+    curves = graph.curves[["edges", "chance"]].to_dataframe()
     curves[["edges", "chance"]] = curves[["edges", "chance"]].where(curves[["edges", "chance"]] > 0)
     ax.plot(curves["edges"][~curves["sampled"]], color=BLUE, label="edges, counted")
     ax.plot(curves["edges"][curves.index <= graph.threshold], "--", color=BLUE, label="below t, sampled")
