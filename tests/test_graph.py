@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcov
-from streamcov.graph import screens
+from streamcov.graph import screening
 from streamcov.kernels import int8, processor
 from streamcov.options import SCREENS
 
@@ -38,7 +38,7 @@ def test_the_kernel_compiles_for_other_processors(tmp_path, cpu, features, instr
     script = """
 import numba
 from streamcov.kernels import int8
-types = "int64, int32[:, :, :, ::1], int32[:, :, ::1], float32[:, ::1], boolean"
+types = "int64, int32[:, :, :, ::1], int32[:, :, :, ::1], int64, int64, float32[:, ::1], boolean"
 compiled = numba.njit(f"void({types})")(int8.multiply.py_func)
 print(compiled.inspect_asm(compiled.signatures[0]))
 """
@@ -49,7 +49,7 @@ print(compiled.inspect_asm(compiled.signatures[0]))
 
 def test_a_kernel_that_disagrees_with_numpy_is_not_used(monkeypatch):
     monkeypatch.setattr(int8, "multiply", lambda *_: None)
-    monkeypatch.setattr(screens, "working_dialects", processor.working_dialects.__wrapped__)
+    monkeypatch.setattr(screening, "working_dialects", processor.working_dialects.__wrapped__)
     graph = streamcov.correlation_graph(W, threshold=0.7)
     assert graph.summary["screen"] == "float32"
     assert_edges(graph, oracle.edges(W, 0.7))

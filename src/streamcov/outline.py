@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamcov.band.by_distance import BINNING_COST
-from streamcov.graph.screens import FLOAT32_COST, PAIR_COSTS, choose_dialects
+from streamcov.graph.screening import FLOAT32_COST, PAIR_COSTS, choose_dialects
 from streamcov.graph.sweep import panel_width
 from streamcov.job import Job, Summary
 from streamcov.results.edges import edge_bytes

@@ -16,7 +16,8 @@ from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import spans
 from streamcov.runtime.panels import Panels, Workspace
 
-MOST_BLOCKS, BOXES_IN_A_BLOCK = 2048, 8
+MOST_BLOCKS, BOXES_IN_A_BLOCK = 2304, 15
+BOX = STRIP // BOXES_IN_A_BLOCK
 GROWTH = 1.001  # from one uneven lag to the next
 BEYOND = 8  # a smooth taper may want a τ of several times the span
 Order = NDArray[np.intp]
@@ -38,17 +39,24 @@ def _halve(axes: Floats, order: Order, width: int) -> None:
         _halve(axes, order[first:], width)
 
 
+def _halve_all(axes: Floats, strips: Order) -> None:
+    """The same within each row at once, down to boxes."""
+    if strips.shape[1] > BOX:
+        own, first = axes[:, strips], strips.shape[1] // BOX // 2 * BOX
+        widest = own[np.ptp(own, axis=2).argmax(axis=0), np.arange(len(strips))]
+        strips[:] = np.take_along_axis(strips, widest.argsort(axis=1), axis=1)
+        _halve_all(axes, strips[:, :first])
+        _halve_all(axes, strips[:, first:])
+    else:
+        strips.sort(axis=1)  # neighbours in memory are read faster
+
+
 def compact_order(points: Floats, on_sphere: bool, width: int) -> Order:
     if not on_sphere:
         return np.lexsort(points.T[:2])
     order, axes = np.arange(len(points)), points.T.copy()
     _halve(axes, order, width)
-    whole = order[: len(order) // STRIP * STRIP]
-    for size in (STRIP, STRIP // 2, STRIP // 4):  # within the strips, all at once
-        groups = whole.reshape(-1, size)
-        own = axes[:, groups]
-        widest = own[np.ptp(own, axis=2).argmax(axis=0), np.arange(len(groups))]
-        groups[:] = np.take_along_axis(groups, widest.argsort(axis=1), axis=1)
+    _halve_all(axes, order[: len(order) // STRIP * STRIP].reshape(-1, STRIP))
     return order
 
 
@@ -113,11 +121,12 @@ def grades(n_lags: int) -> NDArray[np.int64]:
 
 
 def _compare(boxes: Panels, own: slice, ruler: SharedRuler) -> Any:
-    table = boxes.read(slice(0, 7))
+    parts = boxes.read(slice(0, 7)).reshape(7, -1, BOXES_IN_A_BLOCK)
+    blocks = np.vstack([parts[:3].min(axis=2), parts[3:6].max(axis=2), parts[6].sum(axis=1)])
     made = ruler.make()
     n_lags = len(made.limits) - 2
     graded = (grades(n_lags).searchsorted(np.arange(n_lags + 1), "right") - 1).astype(np.uint32)
-    return compare_boxes(table[:3], table[3:6], table[6], own.start, own.stop, BOXES_IN_A_BLOCK, made, graded)
+    return compare_boxes(blocks, parts, own.start, own.stop, made, graded)
 
 
 def compare_blocks(
@@ -129,8 +138,11 @@ def compare_blocks(
     """
     starts = np.arange(0, len(points), width // BOXES_IN_A_BLOCK)
     low, high = np.minimum.reduceat(points, starts), np.maximum.reduceat(points, starts)
-    boxes = workspace.matrix(np.vstack([low.T, high.T, np.add.reduceat(variances, starts)]))
-    tasks = [Task(partial(_compare, boxes, own, ruler)) for own in spans(0, len(starts), 128 * BOXES_IN_A_BLOCK)]
+    table = np.vstack([low.T, high.T, np.add.reduceat(variances, starts)])
+    table = np.pad(table, ((0, 0), (0, -len(starts) % BOXES_IN_A_BLOCK)), "edge")
+    table[6, len(starts) :] = 0
+    boxes = workspace.matrix(table)
+    tasks = [Task(partial(_compare, boxes, own, ruler)) for own in spans(0, -(-len(points) // width), 256)]
     least, products = [], np.zeros(1)
     for rows, part in executor.map("Distances", tasks, per_thread=4):
         least.append(rows)

@@ -1,23 +1,23 @@
 """The survey of index lags, within contigs."""
 
+import itertools
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.band.certificate import mass_bounds
+from streamcov.band.certificate import block_masses, mass_bounds
 from streamcov.band.estimate import Covariances
-from streamcov.band.geometry import Floats, Geometry, both_triangles
+from streamcov.band.geometry import Floats, both_triangles
 from streamcov.band.plan import STRIP, BandPlan
 from streamcov.band.spectrum import squares_by_fft
 from streamcov.band.sure import Lags, LagSums
-from streamcov.band.tiles import band_tile, by_lag, squares_by_tiles, tile_tasks
+from streamcov.band.tiles import band_tile, by_lag, squares_by_tiles
 from streamcov.options import Options
-from streamcov.results.estimate import create_diagonals, open_array
-from streamcov.runtime.execute import Executor
+from streamcov.results.estimate import CHUNK_ENTRIES, create_diagonals, open_array
+from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import length, spans
 from streamcov.runtime.variables import USED, Variables
 
@@ -35,22 +35,25 @@ def _pairwise_tile(covariances: Covariances, panel: slice, lags: slice) -> Float
                 strip, part
             )
         tiles.append(tile)
-    return by_lag(np.stack(tiles))
+    return by_lag(np.stack(tiles), length(lags))
 
 
-def _write_tiles(covariances: Covariances, geometry: Geometry, panels: list[slice], lags: slice) -> None:
-    estimate, offsets = open_array(covariances.folder, mode="r+"), np.arange(lags.start, lags.stop)
-    weights = covariances.taper.weights(offsets, covariances.tau)
+def _write_chunk(covariances: Covariances, plan: BandPlan, own: slice, lags: slice) -> None:
+    offsets, room = np.arange(lags.start, lags.stop), plan.geometry.room(own)
+    if room.max() <= lags.start:
+        return
     tile_at: Callable[[slice, slice], Floats] = (
         partial(_pairwise_tile, covariances) if covariances.has_gaps else partial(band_tile, covariances.data)
     )
-    for panel in panels:
-        room = geometry.room(panel)
-        if room.max() > lags.start:
-            tile = (tile_at(panel, lags) * weights).reshape(-1, length(lags))[: length(panel)]
-            if room.min() < lags.stop:
-                tile[offsets >= room[:, None]] = np.nan
-            estimate[panel, lags] = tile
+    chunk = np.full((length(own), length(lags)), np.nan)
+    for panel in spans(own.start, min(own.stop, plan.p - lags.start), plan.panel_width):
+        chunk[panel.start - own.start : panel.stop - own.start] = tile_at(panel, lags).reshape(-1, length(lags))[
+            : length(panel)
+        ]
+    chunk *= covariances.taper.weights(offsets, covariances.tau)
+    if room.min() < lags.stop:
+        chunk[offsets >= room[:, None]] = np.nan
+    open_array(covariances.folder, mode="r+")[own, lags] = chunk
 
 
 class IndexSurvey:
@@ -68,7 +71,9 @@ class IndexSurvey:
         self._pairs = geometry.pair_sums(1.0 * (variables.status == USED)).round().astype(np.int64)
         self._occurs = self._pairs > 0
         self._products = geometry.pair_sums(self._variances).clip(0) * self._occurs
-        self._bounds = mass_bounds(self._data, plan, executor) if self.route == "certificate" else None
+        self._bounds = (
+            mass_bounds(block_masses(self._data, plan, executor), plan) if self.route == "certificate" else None
+        )
         self._upper = np.zeros((2, 0))
 
     def sums_to(self, lags: int) -> LagSums:
@@ -99,7 +104,9 @@ class IndexSurvey:
 
     def write_estimate(self, covariances: Covariances) -> None:
         plan, lags = self._plan, self.lags.below(covariances.tau)
-        chunks = min(plan.p, plan.panel_width), min(lags, 2 * plan.panel_width)
-        create_diagonals(covariances.folder, (plan.p, lags), chunks)
-        job = partial(_write_tiles, covariances, plan.geometry)
-        self._executor.run("Estimate", [replace(task, key=None) for task in tile_tasks(plan, slice(0, lags), job)])
+        width, panels = min(lags, 2 * plan.panel_width), -(-plan.p // plan.panel_width)
+        share = max(1, min(CHUNK_ENTRIES // (width * plan.panel_width), panels // (8 * plan.threads)))
+        height = min(plan.p, share * plan.panel_width)
+        create_diagonals(covariances.folder, (plan.p, lags), (height, width))
+        chunks = itertools.product(spans(0, plan.p, height), spans(0, lags, width))
+        self._executor.run("Estimate", [Task(partial(_write_chunk, covariances, plan, *chunk)) for chunk in chunks])

@@ -6,19 +6,22 @@ those of blocks twice as wide, so a few offsets at each width cover every lag.
 """
 
 import itertools
+import math
 from functools import partial
 
 import numpy as np
 
 from streamcov.band.geometry import Floats
 from streamcov.band.plan import BandPlan
+from streamcov.kernels.products import GROUP, add_block
+from streamcov.kernels.vectors import aligned
 from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import even_spans, length, spans
-from streamcov.runtime.standardised import Standardised
+from streamcov.runtime.grid import length, spans
+from streamcov.runtime.panels import Workspace
+from streamcov.runtime.standardised import CACHED_VALUES, Standardised
 
 # More offsets give tighter bounds. They are dear only for narrow blocks, which are many.
 NARROW_REACH, WIDE_REACH, NARROW_LEVELS = 4, 8, 2
-BLOCKS_IN_A_READ = 8
 
 
 def _stretches(plan: BandPlan) -> list[slice]:
@@ -39,65 +42,80 @@ def _reaches(plan: BandPlan) -> list[int]:
     ]
 
 
-class _Level:
-    """The latest Gram matrices of one width, and their products so far by offset."""
-
-    def __init__(self, size: int, reaches: list[int]) -> None:
-        self.ring, self.mass, self.count = np.zeros((reaches[0] + 1, size)), np.zeros(reaches[0] + 1), 0
-        self.wider = _Level(size, reaches[1:]) if reaches[1:] else None
-
-    def slot(self, back: int = 0) -> Floats:
-        """Where the next Gram matrix goes, or one that came that many earlier."""
-        return self.ring[(self.count - back) % len(self.ring)]
-
-    def advance(self) -> None:
-        """Take in the matrix that was written to `slot()`."""
-        self.mass += (self.ring @ self.slot())[(self.count - np.arange(len(self.ring))) % len(self.ring)]
-        self.count += 1
-        if self.wider and self.count % 2 == 0:
-            np.add(self.slot(1), self.slot(2), out=self.wider.slot())
-            self.wider.advance()
-
-    def finish(self) -> Floats:
-        """End a stretch, and give its whole Gram matrix."""
-        whole = self.slot(1).copy()
-        if self.wider:
-            if self.count % 2:
-                self.wider.slot()[:] = whole
-                self.wider.advance()
-            whole = self.wider.finish()
-        self.ring[:], self.count = 0, 0
-        return whole
-
-    def masses(self) -> list[Floats]:
-        """By offset, for this width and each wider one."""
-        return [self.mass, *(self.wider.masses() if self.wider else [])]
-
-
-def _masses(data: Standardised, first: slice, second: slice, plan: BandPlan) -> Floats:
+def _masses(sides: tuple[Standardised, Standardised], first: slice, second: slice, plan: BandPlan) -> Floats:
     """The share of these two blocks of observations in every level's masses, end to end, and in the total."""
-    shape = length(first), length(second)
-    finest, whole = _Level(shape[0] * shape[1], _reaches(plan)), np.zeros(shape[0] * shape[1])
+    starts, counts = np.cumsum([0, *np.add(_reaches(plan), 1)]), (-(-length(rows) // GROUP) for rows in (first, second))
+    # One triangle stands for both.
+    pairs = np.array(
+        [(u, v, 1 + (first != second or u != v)) for u, v in np.ndindex(*counts) if first != second or u <= v]
+    )
+    rings = aligned((len(pairs), starts[-1], GROUP**2), np.float64)
+    masses, whole = np.zeros(starts[-1]), np.zeros((len(pairs), GROUP**2))
     for stretch in _stretches(plan):
-        for panel in spans(stretch.start, stretch.stop, BLOCKS_IN_A_READ * plan.block_width):
-            left = data.read(panel, first)
-            right = left if first == second else data.read(panel, second)
-            for block in spans(0, len(left), plan.block_width):
-                np.matmul(left[block].T, right[block], out=finest.slot().reshape(shape))
-                finest.advance()
-        whole += finest.finish()
-    return np.concatenate([*finest.masses(), [whole @ whole]]) * (1 if first == second else 2)
+        for count, block in enumerate(spans(stretch.start, stretch.stop, plan.block_width)):
+            left = sides[0].groups(block, first, of_rows=True)
+            right = left if first == second else sides[1].groups(block, second, of_rows=True)
+            add_block(left, right, pairs, rings, starts, count, block.stop == stretch.stop, masses)
+        whole += rings[:, starts[-2]]
+    return np.append(masses, np.einsum("k,ki,ki->", pairs[:, 2], whole, whole))
 
 
-def mass_bounds(data: Standardised, plan: BandPlan, executor: Executor) -> tuple[Floats, float]:
-    """For each k, at least the sum of squared products at lags up to k; and that sum over all pairs."""
-    pairs = itertools.combinations_with_replacement(even_spans(plan.n, plan.gram_rows), 2)
-    tasks = [
-        Task(partial(_masses, data, first, second, plan), 2 - (first == second), key=(first, second))
-        for first, second in pairs
+def _row_blocks(rows: slice, plan: BandPlan) -> list[slice]:
+    """Of whole groups, nearly equal, and at least two if there are that many."""
+    groups = -(-length(rows) // GROUP)
+    ends = np.linspace(0, groups, max(min(2, groups), -(-groups * GROUP // plan.gram_rows)) + 1).round().astype(int)
+    return [
+        slice(rows.start + a, min(rows.start + b, rows.stop)) for a, b in itertools.pairwise((GROUP * ends).tolist())
     ]
+
+
+def _sum(
+    pairs: list[tuple[tuple[Standardised, Standardised], slice, slice]], plan: BandPlan, executor: Executor
+) -> Floats:
+    tasks = [
+        Task(
+            partial(_masses, sides, first, second, plan),
+            length(first) * length(second) / (1 + (first == second)),
+            key=(first, second, plan.block_width),
+        )
+        for sides, first, second in pairs
+    ]
+    return sum(executor.map("Certificate", tasks), np.zeros(1))
+
+
+def block_masses(data: Standardised, plan: BandPlan, executor: Executor) -> Floats:
+    """Every level's masses by offset, end to end, and then the sum of squared products over all pairs."""
+    pairs = itertools.combinations_with_replacement(_row_blocks(slice(0, plan.n), plan), 2)
+    return _sum([((data, data), *pair) for pair in pairs], plan, executor)
+
+
+def added_masses(data: Standardised, old_n: int, plan: BandPlan, workspace: Workspace, executor: Executor) -> Floats:
+    """What the rows from `old_n` on add to the masses of the earlier ones, at the same gains.
+
+    Masses add up over pairs of rows. The earlier rows keep their own mean, and the new ones are centred so that
+    their products also carry the shift of the mean, after Chan, Golub and LeVeque.
+    """
+    new, panels = slice(old_n, plan.n), spans(0, plan.p, max(1, CACHED_VALUES * 16 // (plan.n - old_n)))
+    sums = np.concatenate(executor.run("New rows", [Task(partial(_sums, data, panel, new)) for panel in panels]))
+    old_mean, new_mean = -sums / old_n, sums / length(new)
+    old, added = (
+        data.less(centres, workspace)
+        for centres in (old_mean, new_mean - math.sqrt(old_n / plan.n) * (new_mean - old_mean))
+    )
+    blocks = _row_blocks(new, plan)
+    pairs = [((old, added), *pair) for pair in itertools.product(_row_blocks(slice(0, old_n), plan), blocks)]
+    pairs += [((added, added), *pair) for pair in itertools.combinations_with_replacement(blocks, 2)]
+    return _sum(pairs, plan, executor)
+
+
+def _sums(data: Standardised, panel: slice, rows: slice) -> Floats:
+    return data.read(panel, rows).sum(axis=1)
+
+
+def mass_bounds(found: Floats, plan: BandPlan) -> tuple[Floats, float]:
+    """For each k, at least the sum of squared products at lags up to k; and that sum over all pairs."""
     reaches = _reaches(plan)
-    *masses, total = np.split(sum(executor.map("Certificate", tasks)), np.cumsum(np.add(reaches, 1)))
+    *masses, total = np.split(found, np.cumsum(np.add(reaches, 1)))
     at_most = np.full(plan.geometry.n_lags, np.inf)
     for level, mass in enumerate(masses):
         within = 2 * np.cumsum(mass) - mass[0]

@@ -7,13 +7,15 @@ import math
 from dataclasses import dataclass
 
 from streamcov.band.geometry import Geometry
+from streamcov.kernels.products import GROUP
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.standardised import ROW_BLOCK
 
-STRIP = 128  # variables in one product; a strip computes that many lags too many
+STRIP = 5 * GROUP  # variables on the side of a tile by distance, or of one with gaps
+TILE_ROWS = 512  # with more, a panel would leave the cache between being read and being multiplied
 PAIR_COST = 25  # reading a covariance back and squaring it
 FFT_COST = 20  # for each point and each halving
-GRAM_COST = 1.7  # with the products of neighbouring Gram matrices
+GRAM_COST = 1.4  # with the products of neighbouring Gram matrices
 TRIFLE = 2e9  # not worth saving
 TASK_COST = 2e10  # about half a second
 
@@ -43,13 +45,13 @@ class BandPlan:
     def panel_width(self) -> int:
         """A tile is this many variables by twice as many lags."""
         rows = min(self.n, ROW_BLOCK)
-        fits = (width for width in (1024, 512) if 64 * width * (rows + width) <= self.task_bytes)
-        return next(fits, 256)
+        fits = (width for width in (8 * STRIP, 4 * STRIP) if 64 * width * (rows + width) <= self.task_bytes)
+        return next(fits, 2 * STRIP)
 
     @property
     def gram_rows(self) -> int:
         """The side of the part of each Gram matrix that one task holds."""
-        return min(256 if self.task_bytes >= 100_000_000 else 128, -(-self.n // 2))
+        return GROUP * (11 if self.task_bytes >= 100_000_000 else 5)
 
     @property
     def fft_rows(self) -> int:
@@ -58,7 +60,7 @@ class BandPlan:
 
     def tile_cost(self, lags: int) -> float:
         """Tiles run across contigs, and count those pairs apart."""
-        return Geometry((0, self.p)).entries(lags + STRIP) * (self.n + PAIR_COST)
+        return Geometry((0, self.p)).entries(lags + GROUP) * (self.n + PAIR_COST)
 
     @property
     def fft_cost(self) -> float:

@@ -2,7 +2,7 @@
 
 A screen sees the filled unit vectors. On a pair's overlap, the partner's gaps have hidden at most a share h
 of a variable's squares, and moved its mean. If `length` bounds what is left of it from below, and `shift`
-bounds the move in units of that, then with step / length and error / length + shift² / 2 as its marks the
+bounds the move in units of that, then with its marks divided by `length`, and shift² / 2 added to the error, the
 screen's own inequality bounds the pair's |r|.
 """
 
@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from streamcov.graph.nodes import Nodes
 from streamcov.graph.threshold import Floats
-from streamcov.kernels.int8 import ERROR, STEP
+from streamcov.kernels.int8 import ERROR
 from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import compact, spans
+from streamcov.runtime.grid import Index, compact, spans
 from streamcov.runtime.panels import Panels
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.variables import Variables
@@ -56,10 +56,11 @@ class Margins:
         """Of a screen's own rounding, at most."""
         return 1 if self.losses is None else SHORTEST**-2
 
-    def widened(self, marks: Marks, own: slice, partners: slice) -> Marks:
+    def widened(self, marks: Marks, own: Index, partners: slice) -> Marks:
         """`marks` of the nodes `own`, for their pairs with `partners`."""
         if self.losses is None:
             return marks
         length, shift = self.losses.read(own).T.reshape(2, len(self.nodes.groups), -1)[:, self.nodes.group_of(partners)]
-        error = np.where(length < SHORTEST, HOPELESS, marks[ERROR] / length + shift / 2)
-        return np.array([marks[STEP] / np.maximum(length, SHORTEST), error], np.float32)
+        widened = marks / np.maximum(length, SHORTEST)
+        widened[ERROR] = np.where(length < SHORTEST, HOPELESS, widened[ERROR] + shift / 2)
+        return widened.astype(np.float32, order="C")

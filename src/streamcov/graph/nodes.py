@@ -47,6 +47,11 @@ class Nodes:
     def data(self) -> Standardised:
         return self.score.correlations.data
 
+    @property
+    def middle(self) -> slice:
+        """One node that stands for the usual one."""
+        return slice(len(self) // 2, len(self) // 2 + 1)
+
     def panels(self, width: int) -> list[slice]:
         """Ranges of nodes, each within one group."""
         return [panel for group in self.groups for panel in spans(group.start, group.stop, width)]

@@ -10,7 +10,8 @@ from streamcov.errors import InputError
 from streamcov.graph.nodes import Nodes
 from streamcov.graph.rule import Rule, Significance
 from streamcov.graph.score import COVARIANCE, Score
-from streamcov.graph.screens import Screen, choose_dialects, make_screen
+from streamcov.graph.screening import choose_dialects, make_screen
+from streamcov.graph.screens import Screen
 from streamcov.graph.threshold import critical_r
 from streamcov.kernels.int8 import Dialect
 from streamcov.options import Options
@@ -90,6 +91,5 @@ class Setting:
 
     def screen(self, variables: Variables, nodes: Nodes, t: float) -> Screen:
         """For these variables or for some of their rows."""
-        middle = slice(len(nodes) // 2, len(nodes) // 2 + 1)
-        least_r = nodes.least_r(middle, middle, t)
+        least_r = nodes.least_r(nodes.middle, nodes.middle, t)
         return make_screen(self.options.screen, self.dialects, variables, nodes, least_r, self.plan, self.executor)

@@ -5,14 +5,17 @@ then the total less its own set's. The survivors are recorded, and each split re
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from streamcov.graph.nodes import Nodes
-from streamcov.graph.screens import EPSILON, SLACK, Tiles, best_dialect, blocks, tile_of
+from streamcov.graph.screening import best_dialect
+from streamcov.graph.screens import EPSILON, SLACK, Tiles, blocks, tile_of
 from streamcov.graph.setting import Setting
 from streamcov.graph.splits import Rows
 from streamcov.graph.sweep import block_tasks
@@ -49,7 +52,8 @@ class _Codes:
     dialect: Dialect
     shape: tuple[int, int, int]  # of one variable's: sets of rows, runs in each, and words
     words: WritablePanels  # by node
-    marks: WritablePanels  # by node: the step and the error, then as `int8.scan_splits` describes
+    marks: WritablePanels  # by node, as `int8.scan_splits` describes
+    held_tiles: int  # whose packed codes a task has room for
 
     def encode(self, nodes: Nodes, slots: Panels, n_splits: int, peaks: Floats, box: int) -> None:
         """`slots` has each row's place, in a layout where every set fills its runs with zeros."""
@@ -64,21 +68,27 @@ class _Codes:
         self.words.write(box, 0, codes.reshape(len(z), -1))
         self.marks.write(box, 0, np.hstack([marks.T, shifts, lengths], dtype=np.float32))
 
+    def _side(self, nodes: slice, pack: Callable[[Any], Any]) -> tuple[Any, Any]:
+        """The packed codes by set, and the marks."""
+        packed = pack(self.words.read(nodes).reshape(length(nodes), -1, self.shape[2]))
+        return packed.reshape(*self.shape[:2], *packed.shape[1:]), self.marks.read(nodes)
+
     def record(self, n_splits: int, t: float, folder: Path, left: slice, right: slice) -> int:
         counts: list[np.ndarray] = []
         survivors: list[list[np.ndarray]] = [[np.zeros(0, np.int32)] for _ in range(n_splits)]
         found, slack = np.empty((n_splits, CAPACITY), np.int32), SLACK + 16 * EPSILON * math.prod(self.shape[:2])
+        tiles = lru_cache(self.held_tiles)(
+            lambda first: self._side(slice(first, min(first + TILE, right.stop)), int8.pack_rows)
+        )
         for strip in spans(left.start, left.stop, TILE):
-            packed = int8.pack(self.words.read(strip).reshape(length(strip), -1, self.shape[2]), self.dialect)
-            packed, marks = packed.reshape(*self.shape[:2], *packed.shape[1:]), self.marks.read(strip).T.copy()
-            for tile in spans(max(right.start, strip.start), right.stop, TILE):
+            packed, marks = self._side(strip, partial(int8.pack_strip, dialect=self.dialect))
+            marks = marks.T.copy()
+            for first in range(max(right.start, strip.start), right.stop, TILE):
                 counts.append(np.full(n_splits, DENSE))
                 if self.dialect in working_dialects():
-                    codes = self.words.read(tile).reshape(length(tile), *self.shape).transpose(1, 0, 2, 3).copy()
-                    operands = packed, codes, marks, self.marks.read(tile)
-                    int8.scan_splits(
-                        self.dialect.number, *operands, tile.start - strip.start, t, slack, found, counts[-1]
-                    )
+                    rows, row_marks = tiles(first)
+                    operands = packed, rows, marks, row_marks, first - strip.start
+                    int8.scan_splits(self.dialect.number, *operands, t, slack, found, counts[-1])
                 for own, pairs, count in zip(survivors, found, counts[-1].tolist(), strict=True):
                     own.append(pairs[: max(0, count)].copy())
         with replacing(folder / _name(left, right)) as path, path.open("wb") as file:
@@ -108,7 +118,8 @@ def screen_splits(setting: Setting, held_out: list[Rows], t: float) -> list[Reco
     with variables.workspace.temporary() as workspace:
         boxes, table = Grid.regular(len(nodes), plan.whole_variables(2 * n)), workspace.matrix(slots)
         words = workspace.panels(boxes, Grid.regular(math.prod(shape)), np.int32)
-        codes = _Codes(dialect, shape, words, workspace.panels(boxes, Grid.regular(2 + 2 * n_splits), np.float32))
+        marks = workspace.panels(boxes, Grid.regular(int8.SPLITS + 2 * n_splits), np.float32)
+        codes = _Codes(dialect, shape, words, marks, plan.task_bytes // (12 * TILE * math.prod(shape)))
         encode = partial(codes.encode, nodes, table, n_splits)
         setting.executor.run("Rounding", [Task(partial(encode, peaks[boxes.slices(k)], k)) for k in range(len(boxes))])
         setting.executor.run("All splits", block_tasks(nodes, partial(codes.record, n_splits, t, folder), t, plan))

@@ -22,7 +22,7 @@ from streamcov.runtime.plan import Plan
 T = TypeVar("T")
 Reducer = Callable[[str, Iterable[Edges]], T]  # given a task's name and its pairs
 
-TASK_PRODUCTS = 2**36  # multiply-adds in a task: a few tenths of a second
+TASK_PRODUCTS = 2**37  # multiply-adds in a task: a few tenths of a second
 MOST_PANELS = 64  # keeps the tasks, and the parts that they write, to about 2,000
 RECHECK_VARIABLES = 1024  # survivors wait until they involve this many, since each read has its price
 RECHECK_PAIRS = 2**15  # or, where the values are read in place, until they are this many
@@ -32,7 +32,7 @@ EVEN_WIDTH = 3 * TILE  # nodes whose deviations are alike enough to share a scre
 def _exact_edges(nodes: Nodes, screen: Screen, left: slice, right: slice, t: float) -> Iterator[Edges]:
     ends = nodes.positions(left), nodes.positions(right)
     waiting: list[NDArray[np.intp]] = []
-    filled = 0.0
+    filled, in_place = 0.0, nodes.data.in_place
     for block in blocks(left, right, EVEN_WIDTH) if nodes.score.name == COVARIANCE else [(left, right)]:
         least_r = nodes.least_r(*block, t)
         for first, second, found in screen.tiles(*block, least_r) if least_r < 1.001 else ():
@@ -40,12 +40,15 @@ def _exact_edges(nodes: Nodes, screen: Screen, left: slice, right: slice, t: flo
                 yield nodes.tile_edges(first, second, t)
                 continue
             j, i = np.divmod(found, TILE)
-            pairs = ends[0][first.start - left.start + i], ends[1][second.start - right.start + j]
-            waiting.append(np.stack(pairs))
-            filled += len(i) / RECHECK_PAIRS if nodes.data.in_place else 2 * min(len(i), TILE) / RECHECK_VARIABLES
-            if filled >= 1:
-                yield nodes.score.pair_edges(np.hstack(waiting), t)
-                waiting, filled = [], 0
+            pairs = np.stack([ends[0][first.start - left.start + i], ends[1][second.start - right.start + j]])
+            # A part's values are read at once, so it involves no more variables than a tile.
+            for part in [pairs] if in_place else np.split(pairs, np.flatnonzero(np.diff(j))[TILE::TILE] + 1, axis=1):
+                waiting.append(part)
+                count = part.shape[1]
+                filled += count / RECHECK_PAIRS if in_place else 2 * min(count, TILE) / RECHECK_VARIABLES
+                if filled >= 1:
+                    yield nodes.score.pair_edges(np.hstack(waiting), t)
+                    waiting, filled = [], 0
     if waiting:
         yield nodes.score.pair_edges(np.hstack(waiting), t)
 
@@ -53,7 +56,7 @@ def _exact_edges(nodes: Nodes, screen: Screen, left: slice, right: slice, t: flo
 def panel_width(plan: Plan, n_nodes: int) -> int:
     """A task takes the pairs between two panels. There are enough tasks to keep every thread busy."""
     worthwhile = max(math.isqrt(TASK_PRODUCTS // plan.n), n_nodes // MOST_PANELS, 2 * TILE)
-    shared = n_nodes // math.isqrt(8 * plan.threads)
+    shared = n_nodes // math.isqrt(8 * plan.threads + 48)
     return TILE * max(1, min(worthwhile, shared) // TILE)
 
 

@@ -15,6 +15,7 @@ from streamcov.kernels.jit import kernel
 Floats = NDArray[np.float64]
 EARTH_RADIUS_KM = 6371.0088
 EVEN_LAGS = 2**17  # that are one step wide; later ones grow
+LOOSE = 1.6  # two blocks whose separations range wider are compared by their parts. At 2 no proof could hold.
 
 
 def distance_of(separation: Any, on_sphere: bool) -> Floats:
@@ -64,14 +65,6 @@ class Ruler(NamedTuple):
 
 
 @kernel
-def _separate(point: Floats, others: Floats, on_sphere: bool, out: Floats) -> None:
-    """`others` is (3, points)."""
-    x, y, z, xs, ys, zs = point[0], point[1], point[2], others[0], others[1], others[2]
-    for j in range(len(out)):
-        out[j] = _separation(xs[j] - x, ys[j] - y, zs[j] - z, on_sphere)
-
-
-@kernel
 def _find_lags(apart: Floats, ruler: Ruler, out: NDArray[np.uint32]) -> None:
     on_sphere, limits, guesses, scale = ruler
     last = len(guesses) - 1.0
@@ -89,57 +82,68 @@ def _find_lags(apart: Floats, ruler: Ruler, out: NDArray[np.uint32]) -> None:
 
 
 @kernel
-def add_by_lag(tile: Floats, left: Floats, right: Floats, offset: int, ruler: Ruler, sums: Floats) -> None:
+def _separate_tile(left: Floats, right: Floats, on_sphere: bool, out: Floats) -> None:
+    """The sides are (4, variables), with the points first."""
+    for i in range(left.shape[1]):
+        x, y, z = left[0, i], left[1, i], left[2, i]
+        for j in range(right.shape[1]):
+            out[i, j] = _separation(right[0, j] - x, right[1, j] - y, right[2, j] - z, on_sphere)
+
+
+@kernel
+def add_by_lag(tiles: Floats, strips: NDArray[np.intp], sides: Floats, p: int, ruler: Ruler, sums: Floats) -> None:
     """Add to `sums` (lags + 1, 3) the squared covariances, the products of variances and the number of pairs i < j.
 
-    The sides are (4, variables): points and variances. The tile's first column is `offset` after its first row.
+    `strips` is (tiles, 2, 2): for each tile and side, the strip's number among all, and its place in `sides`, which is
+    (strips, 4, variables): points and variances. The strips end at variable `p`.
     """
-    width = tile.shape[1]
-    apart, lags, variances = np.empty(width), np.empty(width, np.uint32), right[3]
-    for i in range(len(tile)):
-        _separate(left[:, i], right, ruler.on_sphere, apart)
-        _find_lags(apart, ruler, lags)
-        row, variance = tile[i], left[3, i]
-        for j in range(np.uint64(max(0, i + 1 - offset)), np.uint64(width)):
-            lag = lags[j]
-            sums[lag, 0] += row[j] * row[j]
-            sums[lag, 1] += variance * variances[j]
-            sums[lag, 2] += 1
+    size = tiles.shape[1]
+    apart, lags = np.empty((size, size)), np.empty((size, size), np.uint32)
+    for k in range(len(tiles)):
+        tile, left, right = tiles[k], sides[strips[k, 0, 1]], sides[strips[k, 1, 1]]
+        _separate_tile(left, right, ruler.on_sphere, apart)
+        _find_lags(apart.reshape(-1), ruler, lags.reshape(-1))
+        width, diagonal = min(size, p - size * strips[k, 1, 0]), strips[k, 0, 0] == strips[k, 1, 0]
+        for i in range(min(size, p - size * strips[k, 0, 0])):
+            variance = left[3, i]
+            for j in range(np.uint64((i + 1) * diagonal), np.uint64(width)):
+                lag, value = lags[i, j], tile[i, j]
+                product = variance * right[3, j]
+                sums[lag, 0] += value * value
+                sums[lag, 1] += product
+                sums[lag, 2] += 1
 
 
 @kernel
 def gather_near(
-    tile: Floats, left: Floats, right: Floats, offset: int, on_sphere: bool, limit: float, out: Any, count: int
+    tiles: Floats, strips: NDArray[np.intp], sides: Floats, p: int, on_sphere: bool, limit: float, out: Any
 ) -> int:
-    """Append the pairs i ≤ j with a separation below `limit` to `out`, and give the new count.
+    """Put the pairs i ≤ j with a separation below `limit` in `out`, and give their number.
 
-    The sides are (4, variables): points and positions. `out` is two positions, a covariance and a separation.
+    As `add_by_lag`, with positions in place of variances. `out` is two positions, a covariance and a separation.
     """
     first, second, values, separations = out
-    width, end = tile.shape[1], np.uint64(count)
-    apart, positions = np.empty(width), right[3].astype(np.int32)
-    for i in range(len(tile)):
-        _separate(left[:, i], right, on_sphere, apart)
-        row, start = tile[i], end
-        for j in range(np.uint64(max(0, i - offset)), np.uint64(width)):
-            second[end], values[end], separations[end] = positions[j], row[j], apart[j]
-            end += np.uint64(apart[j] < limit)
-        first[start:end] = np.int32(left[3, i])
+    size, end = tiles.shape[1], np.uint64(0)
+    apart = np.empty((size, size))
+    for k in range(len(tiles)):
+        tile, left, right = tiles[k], sides[strips[k, 0, 1]], sides[strips[k, 1, 1]]
+        _separate_tile(left, right, on_sphere, apart)
+        width, diagonal = min(size, p - size * strips[k, 1, 0]), strips[k, 0, 0] == strips[k, 1, 0]
+        own, partners = left[3].astype(np.int32), right[3].astype(np.int32)
+        for i in range(min(size, p - size * strips[k, 0, 0])):
+            position = own[i]
+            for j in range(np.uint64(i * diagonal), np.uint64(width)):
+                separation = apart[i, j]
+                first[end], second[end], values[end], separations[end] = position, partners[j], tile[i, j], separation
+                end += np.uint64(separation < limit)
     return int(np.int64(end))
 
 
 @kernel
-def _box_separations(low: Floats, high: Floats, i: int, first: int, on_sphere: bool, near: Floats, far: Floats) -> None:
-    """The least and the greatest between box i and each from `first` on."""
-    x0, y0, z0, x1, y1, z1 = (
-        low[0][first:],
-        low[1][first:],
-        low[2][first:],
-        high[0][first:],
-        high[1][first:],
-        high[2][first:],
-    )
-    a0, b0, c0, a1, b1, c1 = low[0, i], low[1, i], low[2, i], high[0, i], high[1, i], high[2, i]
+def _box_separations(box: Floats, others: Floats, on_sphere: bool, near: Floats, far: Floats) -> None:
+    """The least and the greatest between one box and each of (7, boxes). A box is two corners and a variance."""
+    a0, b0, c0, a1, b1, c1 = box[0], box[1], box[2], box[3], box[4], box[5]
+    x0, y0, z0, x1, y1, z1 = others[0], others[1], others[2], others[3], others[4], others[5]
     for j in range(len(near)):
         x, y, z = max(x0[j] - a1, a0 - x1[j], 0.0), max(y0[j] - b1, b0 - y1[j], 0.0), max(z0[j] - c1, c0 - z1[j], 0.0)
         near[j] = _separation(x, y, z, on_sphere)
@@ -150,37 +154,39 @@ def _box_separations(low: Floats, high: Floats, i: int, first: int, on_sphere: b
 
 @kernel
 def compare_boxes(
-    low: Floats,
-    high: Floats,
-    variances: Floats,
-    first: int,
-    stop: int,
-    per_block: int,
-    ruler: Ruler,
-    grades: NDArray[np.uint32],
+    blocks: Floats, boxes: Floats, first: int, stop: int, ruler: Ruler, grades: NDArray[np.uint32]
 ) -> Any:
-    """For the boxes from `first` to `stop`, with corners (3, boxes), against those of their own and later blocks:
+    """For the blocks from `first` to `stop` against themselves and later ones: the least lag between the blocks; and
+    the products of sums of variances, by the grade of that lag and of one that none of the pairs is beyond.
 
-    the least lag between the blocks; and the products of the boxes' sums of variances, by the grade of that lag and
-    of the greatest between the boxes.
+    `blocks` is (7, blocks) as `_box_separations` takes them, and `boxes` is (7, blocks, parts) for their parts.
     """
-    n_boxes, n_grades = len(variances), np.int64(grades[-1]) + 1
-    least = np.full((-(-(stop - first) // per_block), -(-n_boxes // per_block)), len(grades) - 1, np.uint32)
-    products = np.zeros((n_grades, n_grades))
-    for start in range(first, stop, per_block):
-        size, own = n_boxes - start, min(per_block, stop - start)
-        near, far, lags = np.empty(size), np.empty(size), np.empty((own, size), np.uint32)
-        nearest, row = np.full(size, np.inf), least[(start - first) // per_block][start // per_block :]
-        for i in range(own):
-            _box_separations(low, high, start + i, start, ruler.on_sphere, near, far)
-            np.minimum(nearest, near, nearest)
-            _find_lags(far, ruler, lags[i])
-        _find_lags(np.array([nearest[k : k + per_block].min() for k in range(0, size, per_block)]), ruler, row)
-        for j in range(size):
-            sums, weight = (
-                products[grades[row[j // per_block]]],
-                (2.0 if j >= per_block else 1.0) * variances[start + j],
-            )
-            for i in range(own):
-                sums[grades[lags[i, j]]] += weight * variances[start + i]
+    (_, n_blocks, parts), n_grades = boxes.shape, np.int64(grades[-1]) + 1
+    least, products = np.empty((stop - first, n_blocks), np.uint32), np.zeros((n_grades, n_grades))
+    near, far, lags = np.empty(n_blocks), np.empty(n_blocks), np.empty(n_blocks, np.uint32)
+    for block in range(first, stop):
+        _box_separations(blocks[:, block], blocks, ruler.on_sphere, near, far)
+        near[:block] = far[:block] = np.inf
+        close = np.flatnonzero(far > LOOSE * near)
+        others = np.ascontiguousarray(boxes[:, close]).reshape(7, -1)
+        nearest, fine = np.full(others.shape[1], np.inf), np.empty((2, others.shape[1]))
+        fine_lags = np.empty((parts, others.shape[1]), np.uint32)
+        for part in range(parts):
+            _box_separations(boxes[:, block, part], others, ruler.on_sphere, fine[0], fine[1])
+            np.minimum(nearest, fine[0], nearest)
+            _find_lags(fine[1], ruler, fine_lags[part])
+        for k, other in enumerate(close):
+            near[other] = nearest[k * parts : (k + 1) * parts].min()
+        row, weights = least[block - first], 2 * blocks[6]
+        _find_lags(near, ruler, row)
+        _find_lags(far, ruler, lags)
+        weights[block], weights[close] = blocks[6, block], 0
+        for later in range(block, n_blocks):
+            products[grades[row[later]], grades[lags[later]]] += blocks[6, block] * weights[later]
+        for k, other in enumerate(close):
+            sums = products[grades[row[other]]]
+            for j in range(k * parts, (k + 1) * parts):
+                weight = (1 + (other != block)) * others[6, j]
+                for part in range(parts):
+                    sums[grades[fine_lags[part, j]]] += weight * boxes[6, block, part]
     return least, products

@@ -17,6 +17,7 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from streamcov.kernels.jit import kernel, summing_kernel
+from streamcov.kernels.products import GROUP
 
 UNIT, CENTRE, DRIFT, GAIN = range(4)
 MISSING_CALL = -127
@@ -82,19 +83,44 @@ def central_moments(values: Values, units: Floats) -> Floats:
 
 
 @kernel
+def _standardise_one(source: Values, scaling: Floats, i: int, fill: float, target: NDArray[np.floating]) -> None:
+    unit, centre, drift, gain = scaling[i, UNIT], scaling[i, CENTRE], scaling[i, DRIFT], scaling[i, GAIN]
+    if not gain:
+        target[:] = 0
+        return
+    for k in range(len(target)):
+        target[k] = (_deviation(source[k], unit, centre) - drift) * gain if is_present(source[k]) else fill
+
+
+@kernel
 def standardise(
     values: Values, chosen: NDArray[np.intp], first_row: int, scaling: Floats, fill: float, out: NDArray[np.floating]
 ) -> None:
     """Set `out` to the `chosen` variables from `first_row` on, standardised, with `fill` in the gaps."""
     for i in range(len(out)):
-        if not scaling[i, GAIN]:
-            out[i] = 0
+        _standardise_one(values[chosen[i]][first_row:], scaling, i, fill, out[i])
+
+
+@kernel
+def standardise_groups(
+    values: Values, chosen: NDArray[np.intp], first_row: int, scaling: Floats, n_rows: int, of_rows: bool, out: Floats
+) -> None:
+    """The same as groups of variables, or `of_rows`, for `kernels.products`. Gaps and padding are 0."""
+    work = np.zeros((1, len(out) * GROUP) if of_rows else (GROUP, n_rows))
+    for group in range(0, len(chosen), len(work)):
+        for i in range(group, min(group + len(work), len(chosen))):
+            _standardise_one(values[chosen[i]][first_row:], scaling, i, 0.0, work[i - group][:n_rows])
+        if of_rows:
+            for part in range(len(out)):
+                for k in range(GROUP):
+                    out[part, np.uint64(group), k] = work[0, np.uint64(part * GROUP + k)]
             continue
-        unit, centre = scaling[i, UNIT], scaling[i, CENTRE]
-        drift, gain = scaling[i, DRIFT], scaling[i, GAIN]
-        source, target = values[chosen[i]][first_row:], out[i]
-        for k in range(len(target)):
-            target[k] = (_deviation(source[k], unit, centre) - drift) * gain if is_present(source[k]) else fill
+        if len(chosen) - group < GROUP:
+            work[len(chosen) - group :] = 0
+        target = out[group // GROUP]
+        for k in range(n_rows):
+            for i in range(GROUP):
+                target[k, i] = work[i, k]
 
 
 @summing_kernel

@@ -15,7 +15,8 @@ def _trial_seconds(dialect: int8.Dialect) -> float | None:
     codes, _ = int8.quantise(z, abs(z).max(axis=1), dialect)
     levels = codes[:, :, int8.HEADER :].view(np.int8).reshape(len(z), -1).astype(float)
     sums = int8.empty_sums(len(z))
-    product = partial(int8.multiply, dialect.number, int8.pack(codes, dialect), codes, sums, True)
+    sides = int8.pack_strip(codes, dialect), int8.pack_rows(codes)
+    product = partial(int8.multiply, dialect.number, *sides, 0, len(z), sums, True)
     seconds = min(timeit.repeat(product, number=1, repeat=20))
     return seconds if np.array_equal(sums[:, : len(z)], levels @ levels.T) else None
 

@@ -4,6 +4,7 @@ By index, `estimate` is (position, offset): the entry of the variables i and i +
 contig. By distance, `i`, `j` and `estimate` are (part, slot): each pair once, in the first `count` slots of a part.
 """
 
+import asyncio
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
@@ -13,6 +14,7 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
+from zarr.core.sync import sync
 
 from streamcov.errors import InputError
 from streamcov.results.store import ESTIMATE_ARRAYS, STORE
@@ -89,7 +91,12 @@ class EntryWriter:
         first = self.count - filled
         for array, chunk in zip(self._arrays, self._chunks, strict=True):
             chunk[0, filled:] = array.fill_value
-            array[self._part : self._part + 1, first : first + self._size] = chunk
+        sync(self._write((slice(self._part, self._part + 1), slice(first, first + self._size))))
+
+    async def _write(self, place: tuple[slice, slice]) -> None:
+        """Together, since each alone would wait on Zarr's threads."""
+        writes = zip(self._arrays, self._chunks, strict=True)
+        await asyncio.gather(*(array.async_array.setitem(place, chunk) for array, chunk in writes))
 
     def __enter__(self) -> "EntryWriter":
         return self

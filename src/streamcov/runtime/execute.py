@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -70,11 +71,16 @@ class Executor:
         with closing(Progress(title, sum(task.cost for task in tasks), done, self.quiet)) as progress:
             first = 0
             while batch := range(first, min(first + per_thread * self.threads(), len(tasks))):
-                first, label = batch.stop, title.replace(" ", "_").lower()
+                # The dearest start first, so that no thread is left with a long one at the end.
+                first, waiting = (
+                    batch.stop,
+                    sorted((k for k in batch if not kept[k]), key=lambda k: (tasks[k].cost, -k)),
+                )
+                label = f"{title.replace(' ', '_').lower()}-{uuid.uuid4().hex}"
+                keys = {k: f"{label}{rank:08}" for rank, k in enumerate(waiting)}  # Dask starts with the last name
                 calls = {
-                    k: dask.delayed(tasks[k].call, name=label, pure=False, traverse=False)(*tasks[k].needs)
-                    for k in batch
-                    if not kept[k]
+                    k: dask.delayed(tasks[k].call, pure=False, traverse=False)(*tasks[k].needs, dask_key_name=keys[k])
+                    for k in sorted(waiting)
                 }
                 running.update((call.key, k) for k, call in calls.items())
                 results = iter(self.compute(list(calls.values()), self.threads(), finished) if calls else ())

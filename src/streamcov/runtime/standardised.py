@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamcov.kernels.moments import standardise
+from streamcov.kernels.moments import DRIFT, GAIN, standardise, standardise_groups
+from streamcov.kernels.products import GROUP
+from streamcov.kernels.vectors import aligned
 from streamcov.runtime.grid import Index, compact, even_spans, length, positions_of
-from streamcov.runtime.panels import MemoryPanels, Panels
+from streamcov.runtime.panels import MemoryPanels, Panels, Workspace
 
 ROW_BLOCK = 1024  # products add up over blocks of rows, so their memory does not grow with n
+CACHED_VALUES = 2**16  # that stay in L2 as float64 between one pass and the next
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,15 +44,29 @@ class Standardised:
         self, variables: Index, rows: slice | None = None, dtype: DTypeLike = np.float64, fill: float = 0.0
     ) -> NDArray[Any]:
         """An array (variables, rows), with `fill` in the gaps."""
-        rows, scaling = rows or slice(0, self.n), self.scaling.read(variables)
+        rows = rows or slice(0, self.n)
         out = np.empty((length(variables), length(rows)), dtype)
-        if isinstance(self.values, MemoryPanels):  # no copy is needed
-            standardise(
-                self.values.values, np.asarray(positions_of(variables), np.intp), rows.start, scaling, fill, out
-            )
-        else:
-            standardise(self.values.read(variables, rows), np.arange(len(out)), 0, scaling, fill, out)
+        standardise(*self._operands(variables, rows), fill, out)
         return out
+
+    def groups(self, variables: Index, rows: slice, of_rows: bool = False) -> NDArray[np.float64]:
+        """As `kernels.products` takes them: in groups of variables along the rows, or the other way round."""
+        across, depth = (length(rows), length(variables))[:: 1 if of_rows else -1]
+        out = aligned((-(-across // GROUP), depth, GROUP), np.float64)
+        standardise_groups(*self._operands(variables, rows), length(rows), of_rows, out)
+        return out
+
+    def less(self, shifts: NDArray[np.float64], workspace: Workspace) -> "Standardised":
+        """The same values, less a shift for each variable."""
+        scaling = self.scaling.read(slice(0, self.p)).copy()
+        scaling[:, DRIFT] += shifts / np.where(scaling[:, GAIN], scaling[:, GAIN], 1)
+        return Standardised(self.values, workspace.matrix(scaling))
+
+    def _operands(self, variables: Index, rows: slice) -> tuple[NDArray[Any], NDArray[np.intp], int, NDArray[Any]]:
+        scaling = self.scaling.read(variables)
+        if isinstance(self.values, MemoryPanels):  # no copy is needed
+            return self.values.values, np.asarray(positions_of(variables), np.intp), rows.start, scaling
+        return self.values.read(variables, rows), np.arange(length(variables)), 0, scaling
 
     def products(self, left: Index, right: Index, dtype: DTypeLike = np.float64) -> NDArray[Any]:
         """The matrix (left, right) of the variables' products."""

@@ -1,0 +1,108 @@
+"""The tiles between strips of variables that lie near each other."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcov.band.estimate import Covariances
+from streamcov.band.geometry import Floats
+from streamcov.band.plan import STRIP, TILE_ROWS
+from streamcov.kernels.products import GROUP, multiply_windows
+from streamcov.kernels.vectors import aligned
+from streamcov.runtime.grid import Index, compact, even_spans, spans
+from streamcov.runtime.panels import Panels, Workspace
+from streamcov.runtime.standardised import Standardised
+
+Numbers = NDArray[np.intp]
+GROUPS = STRIP // GROUP
+
+
+def by_strip(points: Floats, values: NDArray[Any], workspace: Workspace) -> Panels:
+    """A row for each strip: its points' three axes, and then their values."""
+    table = np.pad(np.column_stack([points, values]), ((0, -len(points) % STRIP), (0, 0)), "edge")
+    return workspace.matrix(table.reshape(-1, STRIP, 4).transpose(0, 2, 1).reshape(-1, 4 * STRIP))
+
+
+class Batch(NamedTuple):
+    """Tiles between a panel's strips and a few partner strips, by their places in those two."""
+
+    strips: Numbers
+    partners: Numbers
+    left: Numbers
+    right: Numbers
+
+
+@dataclass(frozen=True, slots=True)
+class Tiles:
+    """Those whose blocks' least lag is in a range. Panels, blocks and strips are ranges of places in the order."""
+
+    order: Panels  # the position at each place
+    least: Panels
+    width: int  # of a block
+    panel_width: int
+    lags: slice
+
+    @property
+    def p(self) -> int:
+        return self.order.variables.size
+
+    def positions(self, places: Index) -> Index:
+        return compact(self.order.read(places)[:, 0])
+
+    def _in_strips(self, strips: Numbers) -> Index:
+        places = (STRIP * strips[:, None] + np.arange(STRIP)).ravel()
+        return self.positions(places[places < self.p])
+
+    def wanted(self, panel: slice) -> Numbers:
+        """Pairs of a strip of the panel and a partner from itself on, as (pairs, 2), in the partners' order."""
+        per_block, own = self.width // STRIP, np.arange(panel.start // STRIP, -(-panel.stop // STRIP))
+        blocks = slice(int(own[0] // per_block), int(own[-1] // per_block) + 1)
+        least = self.least.read(blocks, slice(blocks.start, self.least.rows.size))
+        inside = ((least >= self.lags.start) & (least < self.lags.stop))[own // per_block - blocks.start]
+        partners, strips = np.divmod(np.flatnonzero(inside.T.repeat(per_block, axis=0)), len(own))
+        pairs = np.column_stack([own[strips], partners + blocks.start * per_block])
+        return pairs[(pairs[:, 0] <= pairs[:, 1]) & (pairs[:, 1] * STRIP < self.p)]
+
+    def _batches(self, panel: slice) -> Iterator[Batch]:
+        pairs, most = self.wanted(panel), self.panel_width // STRIP
+        (strips, left), (partners, right) = (np.unique(side, return_inverse=True) for side in pairs.T)
+        for some in spans(0, len(partners), most):
+            tiles = slice(*right.searchsorted([some.start, some.stop]))
+            yield Batch(strips, partners[some], left[tiles], right[tiles] - some.start)
+
+    def operands(self, batch: Batch, sides: Panels) -> tuple[Numbers, Floats, int]:
+        """As the kernels of `kernels.distance` take them, from a table that `by_strip` made."""
+        places, numbers = (
+            np.array([batch.left, batch.right + len(batch.strips)]).T,
+            np.append(batch.strips, batch.partners),
+        )
+        return np.stack([numbers[places], places], axis=2).copy(), sides.read(numbers).reshape(-1, 4, STRIP), self.p
+
+    def products(self, data: Standardised, panel: slice) -> Iterator[tuple[Batch, Floats]]:
+        """An array (tiles, STRIP, STRIP) holds only until the next is asked for."""
+        blocks, room = (
+            even_spans(data.n, TILE_ROWS),
+            aligned((self.panel_width**2 // STRIP // GROUP, GROUP, STRIP), float),
+        )
+        left = None
+        for batch in self._batches(panel):
+            partners, tiles = self._in_strips(batch.partners), room[: GROUPS * len(batch.left)]
+            firsts = GROUPS * np.column_stack([batch.left, batch.right]).repeat(GROUPS, axis=0)
+            firsts[:, 0] += np.arange(len(firsts)) % GROUPS
+            for rows in blocks:
+                if left is None or len(blocks) > 1:
+                    left = data.groups(self._in_strips(batch.strips), rows)
+                multiply_windows(left, data.groups(partners, rows), firsts, tiles, not rows.start)
+            yield batch, tiles.reshape(-1, STRIP, STRIP)
+
+    def pairwise(self, covariances: Covariances, panel: slice) -> Iterator[tuple[Batch, Floats]]:
+        """The same, with each covariance on its pair's own rows."""
+        for batch in self._batches(panel):
+            tiles = np.zeros((len(batch.left), STRIP, STRIP))
+            for tile, *sides in zip(tiles, batch.strips[batch.left], batch.partners[batch.right], strict=True):
+                found = covariances.pairwise(*(self._in_strips(np.array([side])) for side in sides))
+                tile[: len(found), : found.shape[1]] = found
+            yield batch, tiles

@@ -1,0 +1,140 @@
+"""Chooses the cheapest screen for the data and the threshold, and makes it."""
+
+import itertools
+import math
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcov.errors import InputError
+from streamcov.graph.margins import Margins, Marks
+from streamcov.graph.nodes import Nodes
+from streamcov.graph.score import ADAPTIVE
+from streamcov.graph.screens import Float32Screen, Int8Screen, NoScreen, Screen
+from streamcov.kernels import int8
+from streamcov.kernels.int8 import TAIL, TILE, Dialect
+from streamcov.kernels.processor import working_dialects
+from streamcov.runtime.execute import Executor, Task
+from streamcov.runtime.grid import Grid, compact, spans
+from streamcov.runtime.panels import Panels, Workspace, WritablePanels
+from streamcov.runtime.plan import Plan
+from streamcov.runtime.standardised import CACHED_VALUES, ROW_BLOCK
+from streamcov.runtime.variables import Variables
+
+CROWDED = 2.2  # at fewer standard errors than this, so many pairs pass by chance that a screen is wasted
+# The time of one pair, roughly, by each way to its product.
+PAIR_COSTS = {"avx512-folded": 0.8, "avx512-vnni": 1.0, "avx-vnni": 2.0, "avx2": 2.2}
+FLOAT32_COST, RECHECK_COST = 6.0, 120.0
+NODES_PER_TRIED, FEWEST_TRIED = 64, 64  # on each side of the tile that early stops are tried on
+STOPS = 32
+
+
+def choose_dialects(option: str, executor: Executor) -> list[Dialect]:
+    """The 8-bit dialects that the option allows and one of the workers can run, the fastest first."""
+    if option in (NoScreen.name, Float32Screen.name):
+        return []
+    (working,) = executor.run("Processor", [Task(working_dialects)])
+    allowed = [dialect for dialect in working if option in ("auto", dialect.name)]
+    if not allowed and option != "auto":
+        names = ", ".join(["auto", *(dialect.name for dialect in working), Float32Screen.name, NoScreen.name])
+        raise InputError(f"This processor cannot run --screen {option}. Give one of: {names}.")
+    return allowed
+
+
+def _encode(
+    nodes: Nodes, dialect: Dialect, n_rows: int, codes: WritablePanels, box: int, peaks: NDArray[np.float64]
+) -> Marks:
+    positions, parts = nodes.positions(*codes.variables.slices(box)), []
+    for group in spans(0, len(positions), max(1, CACHED_VALUES // n_rows)):
+        z = nodes.data.read(compact(positions[group]), slice(0, n_rows))
+        code, marks = int8.quantise(z, peaks[group], dialect)
+        if n_rows < nodes.data.n:
+            marks[TAIL] = _tails(np.einsum("ij,ij->i", z, z))
+        parts.append((code.reshape(len(z), -1), marks))
+    codes.write(box, 0, np.concatenate([code for code, _ in parts]))
+    return np.concatenate([marks for _, marks in parts], axis=1)
+
+
+def _tails(squares: NDArray[np.floating]) -> NDArray[np.floating]:
+    """The length that is left of unit vectors after these squares, rounded up."""
+    return np.sqrt((1 - squares).clip(0) + 1e-9)
+
+
+def _rows_worth_screening(margins: Margins, dialect: Dialect, t: float, table: Panels) -> int:
+    """The later rows can add no more than the product of their lengths, so a screen may stop early.
+
+    The sooner it does, the more pairs are left to recheck. This counts them in one tile of the nodes in `table`, which
+    has each one's number and peak.
+    """
+    nodes, n = margins.nodes, margins.nodes.data.n
+    numbers, peaks = table.read(slice(0, table.variables.size)).T
+    tried, half = numbers.astype(np.intp), len(numbers) // 2
+    stops = np.unique(np.linspace(max(1, n * (1 - t)), n, STOPS).round().astype(int)).tolist()
+    products, squares, costs = np.zeros((half, half), np.float32), np.zeros(len(tried)), []
+    for start, stop in itertools.pairwise([0, *stops]):
+        for rows in spans(start, stop, ROW_BLOCK):
+            z = nodes.data.read(nodes.positions(tried), rows, np.float32)
+            products += z[:half] @ z[half:].T
+            squares += np.einsum("ij,ij->i", z, z)
+        marks = np.array([np.ones(len(tried)), dialect.likely_error(peaks, stop, n), _tails(squares)], np.float32)
+        step, error, tail = margins.widened(marks, tried, nodes.middle)
+        most = abs(products) * np.outer(step[:half], step[half:]) + np.outer(tail[:half], tail[half:])
+        passed = np.mean(most + error[:half, None] + error[half:] >= t)
+        costs.append(PAIR_COSTS[dialect.name] * stop / n + RECHECK_COST * passed)
+    return stops[int(np.argmin(costs))]
+
+
+def _screened_rows(
+    margins: Margins, dialect: Dialect, t: float, peaks: NDArray[np.float64], workspace: Workspace, executor: Executor
+) -> int:
+    half = min(TILE, len(peaks) // NODES_PER_TRIED)
+    if half < FEWEST_TRIED or margins.nodes.score.columns:  # under the other scores, t differs from block to block
+        return margins.nodes.data.n
+    tried = np.random.default_rng(0).choice(len(peaks), 2 * half, replace=False)
+    trial = partial(_rows_worth_screening, margins, dialect, t, workspace.table(tried, peaks[tried]))
+    return executor.run("Early stop", [Task(trial)])[0]
+
+
+def _recheck_cost(floor: float, n: int) -> float:
+    """For the share of independent pairs that pass a screen at that floor."""
+    return RECHECK_COST * math.erfc(max(floor, 0) * math.sqrt(n / 2))
+
+
+def _cost(dialect: Dialect, t: float, peak: float, n: int) -> float:
+    """Coarser levels are faster to multiply, but leave more pairs to recheck."""
+    return PAIR_COSTS[dialect.name] + _recheck_cost(t - 2 * dialect.likely_error(peak, n, n), n)
+
+
+def best_dialect(option: str, dialects: list[Dialect], t: float, peaks: NDArray[np.float64], n: int) -> Dialect | None:
+    """None if float32 is faster."""
+    costs = {dialect: _cost(dialect, t, float(np.median(peaks)), n) for dialect in dialects}
+    dialect = min(costs, key=costs.__getitem__, default=None)
+    return None if dialect and option == "auto" and costs[dialect] > FLOAT32_COST + _recheck_cost(t, n) else dialect
+
+
+def make_screen(
+    option: str, dialects: list[Dialect], variables: Variables, nodes: Nodes, t: float, plan: Plan, executor: Executor
+) -> Screen:
+    """The forced screen, or the coarsest one that still rules most pairs out."""
+    n = variables.n
+    chance = CROWDED / math.sqrt(n)
+    if option == NoScreen.name or nodes.score.name == ADAPTIVE or (option == "auto" and t < chance):
+        return NoScreen()
+    # A block's bytes: its sums twice over, and two sides of raw values, float32 or deep codes.
+    widths = (TILE * k for k in (4, 3, 2) if 8 * (TILE * k) ** 2 + 40 * ROW_BLOCK * TILE * k <= plan.task_bytes // 2)
+    float32 = Float32Screen(Margins.of(nodes, variables, plan, executor), next(widths, TILE))
+    peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
+    if (dialect := best_dialect(option, dialects, t, peaks, n)) is None:
+        return float32
+
+    n_rows = _screened_rows(float32.margins, dialect, t, peaks, variables.workspace, executor)
+    words = math.prod(dialect.code_shape(n_rows))
+    boxes = Grid.regular(len(nodes), max(1, min(plan.task_bytes // 8, 2**23 if plan.in_memory else 2**25) // n_rows))
+    codes = variables.workspace.panels(boxes, Grid.regular(words), np.int32)
+    encode = partial(_encode, nodes, dialect, n_rows, codes)
+    tasks = [Task(partial(encode, box, peaks[boxes.slices(box)])) for box in range(len(boxes))]
+    marks = variables.workspace.table(*np.concatenate(executor.run("Rounding", tasks), axis=1))
+    # Both sides' codes and a packed strip take a third of a task; the recheck and the edges take the rest.
+    tiles = (plan.task_bytes // 3 // (4 * words * TILE) - 1) // 2
+    return Int8Screen(dialect, n_rows, codes, marks, TILE * max(0, min(tiles, 32)), float32)

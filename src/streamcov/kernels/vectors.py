@@ -1,0 +1,62 @@
+"""What the kernels that are written as LLVM IR share."""
+
+import math
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numpy.typing import DTypeLike, NDArray
+
+I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
+LINE_BYTES = 64
+
+
+def target_has(*features: str) -> bool:
+    """Of the processor that numba compiles for."""
+    return {f"+{name}" for name in features} <= set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+
+
+def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An empty array in which no vector straddles two cache lines."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    space = np.empty(size + LINE_BYTES, np.uint8)
+    return space[-space.ctypes.data % LINE_BYTES :][:size].view(dtype).reshape(shape)
+
+
+class Emitter:
+    """An IR builder's work on addresses, which are 64-bit integers."""
+
+    def __init__(self, builder: Any) -> None:
+        self._builder = builder
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self._builder.call(cgutils.get_or_insert_function(self._builder.module, signature, name), arguments)
+
+    def at(self, base: Any, index: Any, stride: Any) -> Any:
+        base, index, stride = (I64(each) if isinstance(each, int) else each for each in (base, index, stride))
+        return self._builder.add(base, self._builder.mul(index, stride))
+
+    def load(self, address: Any, kind: Any) -> Any:
+        return self._builder.load(self._builder.inttoptr(address, kind.as_pointer()), align=4)
+
+    def broadcast(self, address: Any, kind: Any) -> Any:
+        vector = self._builder.insert_element(kind(None), self.load(address, kind.element), I32(0))
+        return self._builder.shuffle_vector(vector, vector, ir.VectorType(I32, kind.count)([0] * kind.count))
+
+    def prefetch(self, address: Any) -> None:
+        self.call(
+            "llvm.prefetch.p0", ir.VoidType(), self._builder.inttoptr(address, I8.as_pointer()), *map(I32, (0, 2, 1))
+        )
+
+    def put(self, sums: list[tuple[Any, Any]], fresh: Any) -> None:
+        """Add each vector of floats to those at its address, or set them if `fresh`."""
+        builder = self._builder
+        with builder.if_else(fresh) as branches:
+            for branch, adding in zip(branches, (False, True), strict=True):
+                with branch:
+                    for address, vector in sums:
+                        total = builder.fadd(vector, self.load(address, vector.type)) if adding else vector
+                        builder.store(total, builder.inttoptr(address, vector.type.as_pointer()), align=4)
