@@ -112,3 +112,29 @@ def test_the_earlier_result_stays_until_the_update_is_whole(tmp_path, monkeypatc
         streamcov.update(tmp_path, x)
     assert_result(earlier, x[:200], 0.4)
     assert_result(streamcov.update(tmp_path, x), x, 0.4)
+
+
+@pytest.mark.parametrize(("old_n", "shift", "scale"), [(96, 0, 1), (70, 5, 1), (30, 1e6, 1e-3), (99, 0, 1e9)])
+def test_a_certificate_is_carried_over_exactly(tmp_path, force, old_n, shift, scale):
+    force("certificate")
+    x = chain(100, 700) + shift
+    x[old_n:, ::3] = (x[old_n:, ::3] - shift) * scale + shift + 1
+    x[:old_n, 40] = 3  # constant until now
+    streamcov.banded_covariance(x[: old_n - 2], tmp_path, effective_n="iid")
+    streamcov.update(tmp_path, x[:old_n])
+    result, fresh = streamcov.update(tmp_path, x), streamcov.banded_covariance(x, effective_n="iid")
+    assert result.summary["update"]["shortcut"]
+    assert (result.band.tau, result.band.certified) == (fresh.tau, True)
+    carried, whole = (band.curves.attrs["masses"]["values"] for band in (result.band, fresh))
+    np.testing.assert_allclose(carried, whole, rtol=1e-11)
+    np.testing.assert_allclose(result.band.curves["total_A"], np.sum(np.cov(x.T, bias=True) ** 2), rtol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"standardize": True}, {"missing": "mean"}])
+def test_no_certificate_is_carried_over_where_new_rows_change_the_old(tmp_path, force, options):
+    force("certificate")
+    x = with_gaps(chain(100, 700), 0.02 * ("missing" in options))
+    streamcov.banded_covariance(x[:90], tmp_path, **options)
+    result = streamcov.update(tmp_path, x)
+    assert not result.summary["update"]["shortcut"]
+    np.testing.assert_allclose(result.band.sure, streamcov.banded_covariance(x, **options).sure, rtol=1e-12)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcov.band.choice import choose_bandwidth
+from streamcov.band.choice import Choice, choose_bandwidth
 from streamcov.band.estimate import Covariances
 from streamcov.band.geometry import Geometry
 from streamcov.band.plan import BandPlan
@@ -144,7 +144,7 @@ class Job:
             "gaps": {"values": int(gaps.sum()), "variables": int((gaps > 0).sum())},
         }
         locations, maps = self.locations(), {}
-        no_shortcut: str | None = "the band has none" if appended else "the earlier rows have changed"
+        no_shortcut: str | None = None if appended else "the earlier rows have changed"
         if locations:
             locations.check_known(variables.used, self.source)
         if "graph" in self.parts:  # first, since it alone can still be refused
@@ -172,7 +172,14 @@ class Job:
             summary |= {"state": graph.state} if graph.state else {}
             no_shortcut = graph.no_shortcut if appended else obstacle(setting) or no_shortcut
         if "band" in self.parts:
-            summary["band"] = self._band(variables, correlations, locations, effective.value, result)
+            with self._timed("band"):
+                mixed_units, before = len(self.source.var) > 1, earlier if appended else None
+                choice = choose_bandwidth(
+                    variables, locations, effective.value, mixed_units, before, options, self.band_plan(), executor
+                )
+            summary["band"] = self._store_band(choice, variables, correlations, result)
+            if appended and "graph" not in self.parts and not choice.carried_over:
+                no_shortcut = "the band had no certificate to carry over"
         store.write_variables(result, self.source, variables, maps)
         if earlier:
             summary["update"] = self._update(earlier, no_shortcut, maps, result)
@@ -196,12 +203,8 @@ class Job:
         with self._timed("changes"):
             return record | write_changes(earlier, result, maps["degree"], self.plan.task_bytes)
 
-    def _band(
-        self, variables: Variables, correlations: Correlations, locations: Locations | None, n: float, result: Path
-    ) -> Summary:
-        options, mixed_units = self.options, len(self.source.var) > 1
-        with self._timed("band"):
-            choice = choose_bandwidth(variables, locations, n, mixed_units, options, self.band_plan(), self.executor)
+    def _store_band(self, choice: Choice, variables: Variables, correlations: Correlations, result: Path) -> Summary:
+        options = self.options
         store.write_group(result, "band", choice.curves)
         band = choice.summary
         size = band["entries"] * ENTRY_BYTES

@@ -44,12 +44,12 @@ def _lag_sums(data: Standardised, sides: Panels, ruler: SharedRuler, tiles: Tile
 
 
 def _write_entries(
-    covariances: Covariances, sides: Panels, on_sphere: bool, tiles: Tiles, part: int, panels: list[slice]
+    covariances: Covariances, arrays: Any, sides: Panels, on_sphere: bool, tiles: Tiles, part: int, panels: list[slice]
 ) -> int:
     tau, taper = covariances.tau, covariances.taper
     limit, room = float(separation_of(tau, on_sphere)), tiles.panel_width**2 + 1
     out = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room), np.empty(room)
-    with EntryWriter(covariances.folder, part) as writer:
+    with EntryWriter(arrays, part) as writer:
         for panel in panels:
             found = (
                 tiles.pairwise(covariances, panel) if covariances.has_gaps else tiles.products(covariances.data, panel)
@@ -156,11 +156,11 @@ class DistanceSurvey:
 
     def write_estimate(self, covariances: Covariances) -> None:
         tiles = self._tiles(slice(0, self.lags.below(covariances.tau)))
-        shares = self._shares(tiles, 12)
-        create_entries(
+        shares = self._shares(tiles, 8)
+        arrays = create_entries(
             covariances.folder, len(shares), min(max(pairs for _, pairs in shares), self.entries(covariances.tau))
         )
         table = by_strip(self._points, self._order, self._workspace)
-        job = partial(_write_entries, covariances, table, self._ruler.on_sphere, tiles)
+        job = partial(_write_entries, covariances, arrays, table, self._ruler.on_sphere, tiles)
         tasks = [Task(partial(job, part, panels), pairs) for part, (panels, pairs) in enumerate(shares)]
         write_counts(covariances.folder, self._executor.run("Estimate", tasks))

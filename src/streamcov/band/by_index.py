@@ -3,12 +3,12 @@
 import itertools
 from collections.abc import Callable
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.band.certificate import block_masses, mass_bounds
+from streamcov.band.certificate import Masses, mass_bounds
 from streamcov.band.estimate import Covariances
 from streamcov.band.geometry import Floats, both_triangles
 from streamcov.band.plan import STRIP, BandPlan
@@ -16,9 +16,10 @@ from streamcov.band.spectrum import squares_by_fft
 from streamcov.band.sure import Lags, LagSums
 from streamcov.band.tiles import band_tile, by_lag, squares_by_tiles
 from streamcov.options import Options
-from streamcov.results.estimate import CHUNK_ENTRIES, create_diagonals, open_array
+from streamcov.results.estimate import CHUNK_ENTRIES, create_diagonals
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import length, spans
+from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import USED, Variables
 
 WIDENING = 4
@@ -38,7 +39,7 @@ def _pairwise_tile(covariances: Covariances, panel: slice, lags: slice) -> Float
     return by_lag(np.stack(tiles), length(lags))
 
 
-def _write_chunk(covariances: Covariances, plan: BandPlan, own: slice, lags: slice) -> None:
+def _write_chunk(covariances: Covariances, estimate: Any, plan: BandPlan, own: slice, lags: slice) -> None:
     offsets, room = np.arange(lags.start, lags.stop), plan.geometry.room(own)
     if room.max() <= lags.start:
         return
@@ -53,14 +54,20 @@ def _write_chunk(covariances: Covariances, plan: BandPlan, own: slice, lags: sli
     chunk *= covariances.taper.weights(offsets, covariances.tau)
     if room.min() < lags.stop:
         chunk[offsets >= room[:, None]] = np.nan
-    open_array(covariances.folder, mode="r+")[own, lags] = chunk
+    estimate[own, lags] = chunk
 
 
 class IndexSurvey:
     step: float = 1
 
     def __init__(
-        self, variables: Variables, deviations: Floats, options: Options, plan: BandPlan, executor: Executor
+        self,
+        variables: Variables,
+        deviations: Floats,
+        options: Options,
+        plan: BandPlan,
+        executor: Executor,
+        find_masses: Callable[[Standardised], Masses],
     ) -> None:
         geometry, steps = plan.geometry, cast(Floats, np.arange(plan.geometry.n_lags + 1))
         self._plan, self._executor, self._used = plan, executor, variables.used
@@ -71,9 +78,8 @@ class IndexSurvey:
         self._pairs = geometry.pair_sums(1.0 * (variables.status == USED)).round().astype(np.int64)
         self._occurs = self._pairs > 0
         self._products = geometry.pair_sums(self._variances).clip(0) * self._occurs
-        self._bounds = (
-            mass_bounds(block_masses(self._data, plan, executor), plan) if self.route == "certificate" else None
-        )
+        self.masses = find_masses(self._data) if self.route == "certificate" else None
+        self._bounds = mass_bounds(self.masses, plan) if self.masses else None
         self._upper = np.zeros((2, 0))
 
     def sums_to(self, lags: int) -> LagSums:
@@ -107,6 +113,8 @@ class IndexSurvey:
         width, panels = min(lags, 2 * plan.panel_width), -(-plan.p // plan.panel_width)
         share = max(1, min(CHUNK_ENTRIES // (width * plan.panel_width), panels // (8 * plan.threads)))
         height = min(plan.p, share * plan.panel_width)
-        create_diagonals(covariances.folder, (plan.p, lags), (height, width))
+        estimate = create_diagonals(covariances.folder, (plan.p, lags), (height, width))
         chunks = itertools.product(spans(0, plan.p, height), spans(0, lags, width))
-        self._executor.run("Estimate", [Task(partial(_write_chunk, covariances, plan, *chunk)) for chunk in chunks])
+        self._executor.run(
+            "Estimate", [Task(partial(_write_chunk, covariances, estimate, plan, *chunk)) for chunk in chunks]
+        )

@@ -7,6 +7,7 @@ those of blocks twice as wide, so a few offsets at each width cover every lag.
 
 import itertools
 import math
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -76,20 +77,20 @@ def _sum(
         Task(
             partial(_masses, sides, first, second, plan),
             length(first) * length(second) / (1 + (first == second)),
-            key=(first, second, plan.block_width),
+            key=(first, second, plan.block_width, sides[0] is sides[1]),
         )
         for sides, first, second in pairs
     ]
     return sum(executor.map("Certificate", tasks), np.zeros(1))
 
 
-def block_masses(data: Standardised, plan: BandPlan, executor: Executor) -> Floats:
+def _all_masses(data: Standardised, plan: BandPlan, executor: Executor) -> Floats:
     """Every level's masses by offset, end to end, and then the sum of squared products over all pairs."""
     pairs = itertools.combinations_with_replacement(_row_blocks(slice(0, plan.n), plan), 2)
     return _sum([((data, data), *pair) for pair in pairs], plan, executor)
 
 
-def added_masses(data: Standardised, old_n: int, plan: BandPlan, workspace: Workspace, executor: Executor) -> Floats:
+def _added_masses(data: Standardised, old_n: int, plan: BandPlan, workspace: Workspace, executor: Executor) -> Floats:
     """What the rows from `old_n` on add to the masses of the earlier ones, at the same gains.
 
     Masses add up over pairs of rows. The earlier rows keep their own mean, and the new ones are centred so that
@@ -108,14 +109,36 @@ def added_masses(data: Standardised, old_n: int, plan: BandPlan, workspace: Work
     return _sum(pairs, plan, executor)
 
 
+@dataclass(frozen=True, slots=True)
+class Masses:
+    """What a result keeps of its certificate. The values are for data scaled to covariances over 4 ** `exponent`."""
+
+    n: int
+    exponent: int
+    block_width: int
+    values: list[float]
+
+
+def block_masses(
+    data: Standardised, exponent: int, earlier: Masses | None, plan: BandPlan, workspace: Workspace, executor: Executor
+) -> Masses:
+    """`earlier` are those of the first rows."""
+    if earlier:
+        kept = np.ldexp(earlier.values, 4 * (earlier.exponent - exponent)) * (earlier.n / plan.n) ** 2
+        values = kept + _added_masses(data, earlier.n, plan, workspace, executor)
+    else:
+        values = _all_masses(data, plan, executor)
+    return Masses(plan.n, exponent, plan.block_width, values.tolist())
+
+
 def _sums(data: Standardised, panel: slice, rows: slice) -> Floats:
     return data.read(panel, rows).sum(axis=1)
 
 
-def mass_bounds(found: Floats, plan: BandPlan) -> tuple[Floats, float]:
+def mass_bounds(found: Masses, plan: BandPlan) -> tuple[Floats, float]:
     """For each k, at least the sum of squared products at lags up to k; and that sum over all pairs."""
     reaches = _reaches(plan)
-    *masses, total = np.split(found, np.cumsum(np.add(reaches, 1)))
+    *masses, total = np.split(np.array(found.values), np.cumsum(np.add(reaches, 1)))
     at_most = np.full(plan.geometry.n_lags, np.inf)
     for level, mass in enumerate(masses):
         within = 2 * np.cumsum(mass) - mass[0]

@@ -1,7 +1,8 @@
 """The bandwidth that the options ask for, as a result records it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ import xarray as xr
 
 from streamcov.band.by_distance import DistanceSurvey
 from streamcov.band.by_index import IndexSurvey
+from streamcov.band.certificate import Masses, block_masses
 from streamcov.band.plan import BandPlan
 from streamcov.band.search import Survey, search
 from streamcov.band.sure import Criterion
 from streamcov.band.tapers import Taper
 from streamcov.options import Options
+from streamcov.results.store import read_attributes
+from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor
 from streamcov.runtime.variables import Variables
 from streamcov.sources.locations import INDEX, Locations
@@ -25,6 +29,12 @@ class Choice:
     curves: xr.Dataset
     survey: Survey
     taper: Taper
+    carried_over: bool  # whether an earlier certificate served
+
+
+def _kept_masses(earlier: Stored, plan: BandPlan) -> Masses | None:
+    kept = read_attributes(earlier.folder, "band").get("masses")
+    return Masses(**kept) if kept and kept["block_width"] == plan.block_width else None
 
 
 def choose_bandwidth(
@@ -32,10 +42,12 @@ def choose_bandwidth(
     locations: Locations | None,
     effective_n: float,
     mixed_units: bool,
+    earlier: Stored | None,
     options: Options,
     plan: BandPlan,
     executor: Executor,
 ) -> Choice:
+    """`earlier` is a result for the first of these rows."""
     log_n = math.log(effective_n)
     c = log_n if options.c == "logn" else float(options.c)
     asked, aic, bic = (Criterion(effective_n, penalty) for penalty in (c, 2.0, log_n))
@@ -44,10 +56,15 @@ def choose_bandwidth(
     deviations /= np.sqrt(variables.share) if variables.pairwise else 1
     exponent = int(np.frexp(deviations.max())[1])
     deviations = np.ldexp(deviations, -exponent)  # so that no fourth power overflows
+    kept = _kept_masses(earlier, plan) if earlier and not (mixed_units or options.standardize) else None
+    kept = kept if (variables.share[variables.used] == 1).all() else None  # new rows would move what fills the gaps
+    find_masses = partial(
+        block_masses, exponent=exponent, earlier=kept, plan=plan, workspace=variables.workspace, executor=executor
+    )
     survey: Survey = (
         DistanceSurvey(variables, deviations, locations, options, plan, executor)
         if locations
-        else IndexSurvey(variables, deviations, options, plan, executor)
+        else IndexSurvey(variables, deviations, options, plan, executor, find_masses)
     )
     taper, lags, unit = Taper(options.taper, not locations), survey.lags, locations.unit if locations else INDEX
     sums, found = search(survey, {asked, aic, bic}, taper, options.tau, options.all_tau)
@@ -93,4 +110,7 @@ def choose_bandwidth(
         },
         {name: (name, values, {"units": unit} if locations else {}) for name, values in axes.items()},
     )
-    return Choice(summary, curves, survey, taper)
+    masses = survey.masses if isinstance(survey, IndexSurvey) else None
+    return Choice(
+        summary, curves.assign_attrs({"masses": asdict(masses)} if masses else {}), survey, taper, bool(masses and kept)
+    )

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Iterator
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
@@ -49,33 +49,35 @@ def _create(folder: Path, name: str, dims: tuple[str, ...], shape: Any, chunks: 
         fill_value=fill,  # one that no entry has, so that a lost chunk shows
         compressors=BloscCodec(cname="lz4", clevel=1, shuffle="noshuffle"),
         dimension_names=dims,
+        config={"write_empty_chunks": True},  # spares the search of each chunk for a value
     )
 
 
-def create_diagonals(folder: Path, shape: tuple[int, int], chunks: tuple[int, int]) -> None:
-    _create(folder, "estimate", ("position", "offset"), shape, chunks, np.nan)
+def create_diagonals(folder: Path, shape: tuple[int, int], chunks: tuple[int, int]) -> zarr.Array[Any]:
+    return _create(folder, "estimate", ("position", "offset"), shape, chunks, np.nan)
 
 
-def create_entries(folder: Path, parts: int, most: int) -> None:
+def create_entries(folder: Path, parts: int, most: int) -> list[zarr.Array[Any]]:
     chunk = min(most, CHUNK_ENTRIES)
-    for name, fill in zip(ESTIMATE_ARRAYS, (-1, -1, np.nan), strict=False):
+    return [
         _create(folder, name, ("part", "slot"), (parts, -(-most // chunk) * chunk), (1, chunk), fill)
+        for name, fill in zip(ESTIMATE_ARRAYS, (-1, -1, np.nan), strict=False)
+    ]
 
 
 def write_counts(folder: Path, counts: list[int]) -> None:
     _create(folder, "count", ("part",), (len(counts),), (len(counts),), -1)[:] = np.array(counts)
 
 
-def open_array(folder: Path, name: str = "estimate", mode: Literal["r", "r+"] = "r") -> zarr.Array[Any]:
-    array = zarr.open_array(for_zarr(folder / STORE), path=f"band/{name}", mode=mode, zarr_format=3)
-    return array.with_config({"write_empty_chunks": True})  # spares the search of each chunk for a value
+def _open(folder: Path, name: str) -> zarr.Array[Any]:
+    return zarr.open_array(for_zarr(folder / STORE), path=f"band/{name}", mode="r", zarr_format=3)
 
 
 class EntryWriter:
     """Fills one part, a whole chunk at a time."""
 
-    def __init__(self, folder: Path, part: int) -> None:
-        self._arrays, self._part = [open_array(folder, name, "r+") for name in ESTIMATE_ARRAYS[:3]], part
+    def __init__(self, arrays: list[zarr.Array[Any]], part: int) -> None:
+        self._arrays, self._part = arrays, part
         self._chunks = [np.empty(array.chunks, array.dtype) for array in self._arrays]
         self._size, self.count = self._arrays[0].chunks[1], 0
 
@@ -107,7 +109,7 @@ class EntryWriter:
 
 
 def _diagonals(folder: Path) -> Iterator[Entries]:
-    array = open_array(folder)
+    array = _open(folder, "estimate")
     (p, n_lags), (height, width) = array.shape, array.chunks
     for panel in spans(0, p, height * max(1, CHUNK_ENTRIES // (height * width))):
         for lags in spans(0, min(n_lags, p - panel.start), width):
@@ -118,7 +120,7 @@ def _diagonals(folder: Path) -> Iterator[Entries]:
 
 
 def _listed(folder: Path) -> Iterator[Entries]:
-    arrays = [open_array(folder, name) for name in ESTIMATE_ARRAYS]
+    arrays = [_open(folder, name) for name in ESTIMATE_ARRAYS]
     for part, count in enumerate(np.asarray(arrays.pop()[:]).tolist()):
         for slots in spans(0, count, arrays[0].chunks[1]):
             entries = Entries(*(np.asarray(array[part, slots]) for array in arrays))

@@ -35,6 +35,10 @@ def read_group(folder: Path, name: str) -> xr.Dataset:
     return xr.open_zarr(for_zarr(folder / STORE), group=name, chunks=None, drop_variables=dropped).load()
 
 
+def read_attributes(folder: Path, name: str) -> dict[str, Any]:
+    return dict(zarr.open_group(for_zarr(folder / STORE), path=name, mode="r").attrs)
+
+
 def _stored_name(name: Any) -> str:
     name = str(name).replace("/", "_")
     return f"{name}_" if name in PER_VARIABLE else name
