@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+HERE = Path(__file__).parent
 # Where these are set they halve NumPy's speed, which would flatter us.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
 
@@ -67,7 +68,7 @@ class Bench:
 
     def streamcov(self, *arguments: Any) -> Timing:
         shutil.rmtree(self.out, ignore_errors=True)
-        return timed(sys.executable, "-m", "streamcov", *arguments, "-o", self.out, "--json")
+        return timed(sys.executable, "-m", "streamcov", *arguments, "-o", self.out, "--json", "--quiet")
 
     def warm(self) -> None:
         """Compiles the kernels, and brings the libraries into the file cache, as they are for the baseline."""
@@ -75,6 +76,7 @@ class Bench:
 
     def python(self, call: str, data: Path, **options: Any) -> Timing:
         """The same through Python. The output is the summary of what the call returns."""
+        options = options | {"quiet": True}
         script = f"import json, streamcov; print(json.dumps(streamcov.{call}({str(data)!r}, **{options!r}).summary))"
         return timed(sys.executable, "-c", script)
 
@@ -84,16 +86,28 @@ def row(job: str, ours: Timing, against: str = "", other: Timing | None = None) 
     print(f"| {job} | {ours.seconds:.1f} | {ours.megabytes:,.0f} | {against} | {comparison} |", flush=True)
 
 
-def main(cases: Sequence[Callable[[Bench], None]]) -> None:
+def flags(options: dict[str, Any]) -> list[Any]:
+    """Python's options as the command line takes them."""
+    named = ((f"--{name.replace('_', '-')}", value) for name, value in options.items())
+    return [word for flag, value in named for word in ((flag,) if value is True else (flag, value))]
+
+
+def arguments(cases: Sequence[Callable[[Bench], Any]]) -> tuple[Bench, str]:
+    """The bench, warmed, and the pattern for the cases to run."""
     parser = argparse.ArgumentParser()
     parser.add_argument("yardstick", type=Path, help="the folder with baseline.py and the input generators")
     parser.add_argument("folder", type=Path, help="where to keep the inputs")
     parser.add_argument("--only", default="", help=f"a pattern for: {', '.join(case.__name__ for case in cases)}")
-    arguments = parser.parse_args()
-    arguments.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(arguments.yardstick, arguments.folder.absolute())
+    given = parser.parse_args()
+    given.folder.mkdir(parents=True, exist_ok=True)
+    bench = Bench(given.yardstick, given.folder.absolute())
     bench.warm()
+    return bench, given.only
+
+
+def main(cases: Sequence[Callable[[Bench], None]]) -> None:
+    bench, only = arguments(cases)
     print("| job | seconds | peak MB | against | its seconds | speed ratio |\n|---|--:|--:|---|--:|--:|")
     for case in cases:
-        if re.search(arguments.only, case.__name__):
+        if re.search(only, case.__name__):
             case(bench)

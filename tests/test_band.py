@@ -4,6 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcov
+from streamcov.band import choice
 
 import oracle
 from samples import S_AB, B, assert_band, chain
@@ -143,3 +144,14 @@ def test_an_estimate_that_is_not_stored_is_computed_from_the_input(tmp_path, opt
     np.save(tmp_path / "x.npy", x)
     with pytest.raises(streamcov.InputError, match="has changed"):
         streamcov.open_result(tmp_path / "out").band.to_sparse()
+
+
+@pytest.mark.parametrize(("p", "options"), [(1, {}), (130, {}), (500, {"memory": "64MB", "taper": "linear"})])
+def test_tall_data_are_condensed(monkeypatch, p, options):
+    calls, condense = [], choice.condense
+    monkeypatch.setattr(choice, "condense", lambda *given: calls.append(1) or condense(*given))
+    x = chain(4100, p + 99)[:, :p] * np.geomspace(1, 30, p)
+    if p > 1:
+        x[:, 7], x[:, 9], x[:, 20] = x[:, 6], x[:, 5] - 2 * x[:, 8], 4  # so that the matrix is singular
+    assert_band(streamcov.banded_covariance(x, **options), x, taper=options.get("taper", "band"))
+    assert calls

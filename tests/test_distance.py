@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import streamcov
 from streamcov import InputError, banded_covariance, correlation_graph
 from streamcov.band import blocks
+from streamcov.kernels.distance import EVEN_LAGS
 
 import oracle
 from samples import B, assert_edges, chain, field, stations, with_gaps
@@ -215,3 +216,17 @@ def test_edges_between_contigs_are_long_and_have_no_length():
     np.testing.assert_array_equal(graph.variables["mean_edge_length"], [20, 20, np.nan, np.nan])
     by_index = correlation_graph(B, threshold=0.01, min_distance=2).edges
     assert list(zip(by_index["i"], by_index["j"], strict=True)) == [(0, 2), (0, 3), (1, 3)]
+
+
+def test_tall_stations():
+    data, x, distances = stations(4200, 150, 2000)
+    assert_distance_band(streamcov.banded_covariance(data), x, distances)
+
+
+def test_a_short_range_is_certified_where_far_lags_are_uneven(force):
+    force("certificate")
+    positions = np.cumsum(np.random.default_rng(0).uniform(0.5, 1.5, 30_000))
+    band = streamcov.banded_covariance(along(chain(20, 30_000, 0.5), positions), distance="place", effective_n="iid")
+    assert band.summary["span"] > 2 * EVEN_LAGS * band.summary["step"]
+    assert band.certified
+    assert band.summary["exact_to"] < 0.2 * band.summary["span"]

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcov
+from streamcov.graph import compound
 from streamcov.kernels import int8
 
 import oracle
@@ -96,3 +97,19 @@ def test_gaps_do_not_move_tau(kind):
         x, outage = rng.standard_normal((250, 500)) @ factor.T, np.arange(250)[:, None] - rng.integers(0, 200, 500)
         chance = {"1%": 0.01, "30%": 0.3, "outages": (outage >= 0) & (outage < 50), "rows": rng.random((250, 1)) < 0.2}
         assert streamcov.banded_covariance(with_gaps(x, chance[kind], seed)).tau == 5
+
+
+@pytest.mark.parametrize("screen", [dialect.name for dialect in int8.compiled_dialects()])
+@pytest.mark.parametrize(("n", "share", "tails"), [(400, 0.3, 99), (1100, 0.7, 99), (500, 0.25, 2)])
+def test_many_gaps_are_screened_with_their_masks(monkeypatch, screen, n, share, tails):
+    sifted, sift = [], compound.sift_overlaps
+    monkeypatch.setattr(compound, "sift_overlaps", lambda *given: (sift(*given), sifted.append(given[-1].mean())))
+    rng = np.random.default_rng(0)
+    x = chain(n, 500) + rng.standard_t(tails, (n, 500)) / 3
+    x[: n // 2, 20:30] += 6  # a step, which the partners' outages hide
+    x = with_gaps(x, share)
+    x[: n // 2, 25:40], x[n // 2 :, 450:460] = np.nan, np.nan
+    r, _, _ = oracle.pairwise(x, 10)
+    t = np.sort(abs(r[np.triu(abs(r), 1) > 0]))[-1500]  # a tie
+    assert_edges(streamcov.correlation_graph(x, threshold=t, screen=screen), oracle.edges_of(r, abs(r), t), atol=1e-10)
+    assert np.mean(sifted) < 0.2

@@ -183,3 +183,24 @@ def test_edges_that_the_sample_misses_still_count_against_max_output():
     with pytest.raises(streamcov.InputError, match="larger than --max-output"):
         streamcov.correlation_graph(x, threshold=0.99, max_output="10kB")
     assert streamcov.correlation_graph(x, threshold=0.99, max_output="30kB").n_edges == 1500
+
+
+@pytest.mark.parametrize("screen", [*HERE, "float32"])
+@pytest.mark.parametrize("memory", ["1GB", "64MB"])
+def test_a_screen_that_stops_early_keeps_edges_made_in_the_last_rows(monkeypatch, screen, memory):
+    monkeypatch.setattr(screening, "_screened_rows", lambda *_: 301)
+    rng, x = np.random.default_rng(0), chain(600, 1300, 0.3)
+    for k, size in enumerate(np.linspace(0.5, 3, 30)):  # from well below t to well above
+        x[-80:, [k, 1299 - k]] += 3 * size * rng.standard_normal((80, 1)) * x[:, [k, 1299 - k]].std(axis=0)
+    graph = streamcov.correlation_graph(x, threshold=0.7, screen=screen, memory=memory)
+    assert graph.n_edges > 10
+    assert_edges(graph, oracle.edges(x, 0.7))
+
+
+@pytest.mark.parametrize(("t", "least", "most"), [(0.8, 0.2, 0.45), (0.2, 0.9, 1)])
+def test_a_high_threshold_stops_the_screen_early(monkeypatch, t, least, most):
+    stops, choose = [], screening._screened_rows
+    monkeypatch.setattr(screening, "_screened_rows", lambda *given: stops.append(choose(*given)) or stops[-1])
+    x = chain(600, 4200)
+    assert_edges(streamcov.correlation_graph(x, threshold=t), oracle.edges(x, t))
+    assert least <= stops[0] / 600 <= most

@@ -260,3 +260,14 @@ def test_a_threshold_is_raised_without_the_data(cli, tmp_path):
 def test_wrong_calls(options, message):
     with pytest.raises(InputError, match=message):
         correlation_graph(B, **options)
+
+
+@pytest.mark.parametrize("screen", [dialect.name for dialect in working_dialects()])
+@pytest.mark.parametrize(("n", "tails", "t"), [(300, 99, 1.5), (1100, 2, 1.2), (40, 5, 1.3), (200, 99, 6)])
+def test_the_adaptive_score_is_screened(screen, n, tails, t):
+    x = chain(n, 800) + np.random.default_rng(0).standard_t(tails, (n, 800)) / 3
+    x[:, 5] = np.sign(x[:, 0] - np.median(x[:, 0]))  # even sizes, whose products hardly vary
+    x[:, 700] = x[:, 5] + 0.05 * x[:, 1]
+    graph = correlation_graph(x, score="adaptive", threshold=t, screen=screen)
+    assert (graph.summary["screen"], graph.n_edges > 0) == (screen, True)
+    assert_scored(graph, x, "adaptive")

@@ -211,7 +211,11 @@ class Job:
         stored = not options.no_estimate and size <= self.room
         if stored:
             with self._timed("estimate"):
-                choice.survey.write_estimate(Covariances.of(variables, correlations, band["tau"], choice.taper, result))
+                deviations = variables.deviation()
+                lengths = variables.workspace.table(deviations * np.sqrt(variables.count))
+                choice.survey.write_estimate(
+                    Covariances(choice.vectors(deviations), correlations, lengths, band["tau"], choice.taper, result)
+                )
         else:
             why = "--no-estimate was given" if options.no_estimate else "that would pass --max-output"
             text = f"The band's estimate ({size_text(size)}) is not stored: {why}. Using it needs the input."

@@ -51,7 +51,7 @@ def _graph(job: Job) -> tuple[Summary, float]:
     plan, options = job.plan, job.options
     panels, pairs = -(-plan.p // panel_width(plan, plan.p)), math.comb(plan.p, 2)
     screens = [PAIR_COSTS[dialect.name] for dialect in choose_dialects(options.screen, job.executor)]
-    each = 2.0 if options.score == "adaptive" else SCREEN_COST * min(screens, default=FLOAT32_COST)
+    each = SCREEN_COST * min(screens, default=FLOAT32_COST) * (1 + 2 * (options.score == "adaptive"))
     cost = pairs * (each * plan.n + 4) * RULE_COSTS.get(options.threshold.rule, 1)
     return {"pairs": pairs, "tasks": math.comb(panels + 1, 2), "bytes_per_edge": edge_bytes()}, cost
 

@@ -14,6 +14,17 @@ from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import Variables
 
 CANCELLED = 1e-3  # with a smaller share of its squares left after centring, a pair is summed again
+MANY_GAPS = 0.1  # beyond this share, matrix products of the masks are faster than going through the gaps
+
+
+def _add_hidden(z: Floats, own_gaps: NDArray[np.bool_], gaps: NDArray[np.bool_], out: Floats) -> None:
+    if gaps.mean() <= MANY_GAPS:
+        return add_hidden(z, gaps, out)
+    filled, hiding = np.where(own_gaps, 0, z), gaps.astype(float)
+    out[0] += hiding @ filled.T
+    out[1] += hiding @ (filled * filled).T
+    out[2] += hiding.astype(np.float32) @ own_gaps.T.astype(np.float32)  # exact, for a block of rows
+    return None
 
 
 class Overlap(NamedTuple):
@@ -51,8 +62,8 @@ class Correlations:
         for rows in self.data.row_blocks:
             x, y = (self.data.read(side, rows, fill=np.nan) for side in (left, right))
             x_gaps, y_gaps = np.isnan(x), np.isnan(y)
-            add_hidden(x, y_gaps, of_left)
-            add_hidden(y, x_gaps, of_right)
+            _add_hidden(x, x_gaps, y_gaps, of_left)
+            _add_hidden(y, y_gaps, x_gaps, of_right)
             count -= np.count_nonzero(x_gaps, axis=1)[:, None] + np.count_nonzero(y_gaps, axis=1)
             x[x_gaps], y[y_gaps] = 0, 0
             products += x @ y.T

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,9 @@ BEYOND = 8  # a smooth taper may want a τ of several times the span
 Order = NDArray[np.intp]
 
 
-def block_width(n: int, p: int) -> int:
+def block_width(n: int, p: int, on_sphere: bool) -> int:
     """Comparing two blocks takes n² / 2 multiply-adds, which must stay under the cost of the near tiles."""
-    return STRIP * math.ceil(p / STRIP / min(MOST_BLOCKS, max(64, math.isqrt(8000 * p // n))))
+    return STRIP * math.ceil(p / STRIP / min(MOST_BLOCKS, max(64, math.isqrt((8000 if on_sphere else 3000) * p // n))))
 
 
 def _halve(axes: Floats, order: Order, width: int) -> None:
@@ -112,21 +112,30 @@ class SharedRuler:
     on_sphere: bool
 
     def make(self) -> Ruler:
-        return Ruler.of(self.bounds.read(slice(0, 1))[0], self.on_sphere)
+        return _ruler(self.bounds.read(slice(0, 1)).tobytes(), self.on_sphere)[0]
+
+    def graded(self) -> NDArray[np.uint32]:
+        """Each lag's grade."""
+        return _ruler(self.bounds.read(slice(0, 1)).tobytes(), self.on_sphere)[1]
 
 
-def grades(n_lags: int) -> NDArray[np.int64]:
-    """The first lag of each grade, about 2% wide. The last grade is for the pairs without a lag."""
-    return np.union1d(_growing(1, n_lags, 1.02), [0, n_lags])
+@lru_cache(maxsize=1)
+def _ruler(stored: bytes, on_sphere: bool) -> tuple[Ruler, NDArray[np.uint32]]:
+    bounds = np.frombuffer(stored).copy()
+    graded = grades(bounds).searchsorted(np.arange(len(bounds)), "right") - 1
+    return Ruler.of(bounds, on_sphere), graded.astype(np.uint32)
+
+
+def grades(bounds: Floats) -> NDArray[np.intp]:
+    """The first lag of each grade, about 2% of the distance wide. The last grade is for the pairs without a lag."""
+    steps = np.floor(np.log(bounds[2:] / bounds[2]) / math.log(1.02))
+    return np.union1d(2 + np.flatnonzero(np.diff(steps, prepend=-1)), [0, 1, len(bounds) - 1])
 
 
 def _compare(boxes: Panels, own: slice, ruler: SharedRuler) -> Any:
     parts = boxes.read(slice(0, 7)).reshape(7, -1, BOXES_IN_A_BLOCK)
     blocks = np.vstack([parts[:3].min(axis=2), parts[3:6].max(axis=2), parts[6].sum(axis=1)])
-    made = ruler.make()
-    n_lags = len(made.limits) - 2
-    graded = (grades(n_lags).searchsorted(np.arange(n_lags + 1), "right") - 1).astype(np.uint32)
-    return compare_boxes(blocks, parts, own.start, own.stop, made, graded)
+    return compare_boxes(blocks, parts, own.start, own.stop, ruler.make(), ruler.graded())
 
 
 def compare_blocks(

@@ -5,7 +5,6 @@ the blocks not yet computed, the products of Gram matrices give the squared cova
 `certificate`, and none of those can come before the least lag.
 """
 
-import math
 from functools import partial
 from typing import Any
 
@@ -30,7 +29,7 @@ from streamcov.runtime.variables import Variables
 from streamcov.sources.locations import Locations
 
 BINNING_COST = 120  # of a pair, in multiply-adds
-WIDENING = 1.2  # the tiles grow with the square of the distance
+WIDENING = 1.44  # of the pairs within reach, from one try at a proof to the next
 
 
 def _lag_sums(data: Standardised, sides: Panels, ruler: SharedRuler, tiles: Tiles, panels: list[slice]) -> Any:
@@ -67,6 +66,7 @@ class DistanceSurvey:
     def __init__(
         self,
         variables: Variables,
+        data: Standardised,
         deviations: Floats,
         locations: Locations,
         options: Options,
@@ -78,7 +78,7 @@ class DistanceSurvey:
             plan,
             executor,
             workspace,
-            block_width(plan.n, len(used)),
+            block_width(plan.n, len(used), on_sphere),
         )
         self._order = used[compact_order(locations.points[used], on_sphere, self._width)]
         self._points, variances = locations.points[self._order], deviations[self._order] ** 2
@@ -87,9 +87,9 @@ class DistanceSurvey:
         least, self._late_products = compare_blocks(
             self._points, variances, self._width, self._ruler, workspace, executor
         )
-        self._grades = grades(len(self.lags))
+        self._grades = grades(self.lags.bounds)
         self._tables = workspace.table(self._order), workspace.matrix(least)
-        self._data, self._total_products = variables.with_lengths(deviations), variances.sum() ** 2
+        self._data, self._total_products = data, variances.sum() ** 2
         self._sides = by_strip(self._points, variances, workspace)
 
         # Over the ordered pairs: A, B and the count, starting with each variable and itself.
@@ -128,7 +128,7 @@ class DistanceSurvey:
         tasks = [
             Task(partial(job, panels), pairs, key=(tiles.lags, panels)) for panels, pairs in self._shares(tiles, 6)
         ]
-        for found, sums in self._executor.map(f"To {self.lags.bounds[lags]:,.6g}", tasks, per_thread=16):
+        for found, sums in self._executor.map(f"To {self.lags.bounds[lags]:,.10g}", tasks, per_thread=16):
             self._sums[found] += 2 * sums
         self._known = known = min(tiles.lags.stop, len(self.lags))
         squares, products, _ = self._sums[:-1].T
@@ -142,7 +142,8 @@ class DistanceSurvey:
         return LagSums(self.lags, squares[:known].copy(), products, total, self._total_products, at_most)
 
     def wider(self, known: int, needed: int) -> int:
-        return math.ceil(known * WIDENING) if needed > known * WIDENING else max(needed, known + 1)
+        reach = self.lags.bounds[known] * WIDENING ** (0.5 if self._ruler.on_sphere else 1)
+        return max(min(int(self.lags.bounds.searchsorted(reach)), needed), known + 1)
 
     def pairs(self) -> NDArray[np.int64]:
         return self._sums[:, 2].astype(np.int64)

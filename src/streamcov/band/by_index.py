@@ -63,6 +63,7 @@ class IndexSurvey:
     def __init__(
         self,
         variables: Variables,
+        data: Standardised,
         deviations: Floats,
         options: Options,
         plan: BandPlan,
@@ -71,7 +72,7 @@ class IndexSurvey:
     ) -> None:
         geometry, steps = plan.geometry, cast(Floats, np.arange(plan.geometry.n_lags + 1))
         self._plan, self._executor, self._used = plan, executor, variables.used
-        self._data, self._variances = variables.with_lengths(deviations), deviations**2
+        self._data, self._variances = data, deviations**2
         self.lags, self.first_lags = Lags(steps, steps[:-1], steps[1:]), plan.first_lags
         self.route = plan.route(options.all_tau, options.tau)
         # Exact zeros at the lags that no two used variables have, or a transform's rounding would pick among ties.

@@ -1,7 +1,8 @@
 """The bandwidth that the options ask for, as a result records it."""
 
 import math
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,8 @@ import xarray as xr
 from streamcov.band.by_distance import DistanceSurvey
 from streamcov.band.by_index import IndexSurvey
 from streamcov.band.certificate import Masses, block_masses
+from streamcov.band.condense import condense, is_tall
+from streamcov.band.geometry import Floats
 from streamcov.band.plan import BandPlan
 from streamcov.band.search import Survey, search
 from streamcov.band.sure import Criterion
@@ -19,6 +22,7 @@ from streamcov.options import Options
 from streamcov.results.store import read_attributes
 from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor
+from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import Variables
 from streamcov.sources.locations import INDEX, Locations
 
@@ -29,6 +33,7 @@ class Choice:
     curves: xr.Dataset
     survey: Survey
     taper: Taper
+    vectors: Callable[[Floats], Standardised]  # whose products are the covariances, given the deviations
     carried_over: bool  # whether an earlier certificate served
 
 
@@ -56,15 +61,19 @@ def choose_bandwidth(
     deviations /= np.sqrt(variables.share) if variables.pairwise else 1
     exponent = int(np.frexp(deviations.max())[1])
     deviations = np.ldexp(deviations, -exponent)  # so that no fourth power overflows
-    kept = _kept_masses(earlier, plan) if earlier and not (mixed_units or options.standardize) else None
+    vectors: Callable[[Floats], Standardised] = variables.with_lengths
+    if tall := is_tall(plan):
+        factor = condense(variables.with_lengths(1.0), variables.workspace, executor)
+        vectors, plan = partial(Standardised.scaled, factor, variables.workspace), replace(plan, n=factor.rows.size)
+    kept = _kept_masses(earlier, plan) if earlier and not (tall or mixed_units or options.standardize) else None
     kept = kept if (variables.share[variables.used] == 1).all() else None  # new rows would move what fills the gaps
     find_masses = partial(
         block_masses, exponent=exponent, earlier=kept, plan=plan, workspace=variables.workspace, executor=executor
     )
     survey: Survey = (
-        DistanceSurvey(variables, deviations, locations, options, plan, executor)
+        DistanceSurvey(variables, vectors(deviations), deviations, locations, options, plan, executor)
         if locations
-        else IndexSurvey(variables, deviations, options, plan, executor, find_masses)
+        else IndexSurvey(variables, vectors(deviations), deviations, options, plan, executor, find_masses)
     )
     taper, lags, unit = Taper(options.taper, not locations), survey.lags, locations.unit if locations else INDEX
     sums, found = search(survey, {asked, aic, bic}, taper, options.tau, options.all_tau)
@@ -110,7 +119,12 @@ def choose_bandwidth(
         },
         {name: (name, values, {"units": unit} if locations else {}) for name, values in axes.items()},
     )
-    masses = survey.masses if isinstance(survey, IndexSurvey) else None
+    masses = survey.masses if isinstance(survey, IndexSurvey) and not tall else None
     return Choice(
-        summary, curves.assign_attrs({"masses": asdict(masses)} if masses else {}), survey, taper, bool(masses and kept)
+        summary,
+        curves.assign_attrs({"masses": asdict(masses)} if masses else {}),
+        survey,
+        taper,
+        vectors,
+        bool(masses and kept),
     )

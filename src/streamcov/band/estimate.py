@@ -3,15 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from streamcov.band.geometry import Floats
 from streamcov.band.tapers import Taper
 from streamcov.pairwise import Correlations
 from streamcov.runtime.grid import Index, positions_of
 from streamcov.runtime.panels import Panels
 from streamcov.runtime.standardised import Standardised
-from streamcov.runtime.variables import Variables
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,13 +19,6 @@ class Covariances:
     tau: float
     taper: Taper
     folder: Path
-
-    @classmethod
-    def of(
-        cls, variables: Variables, correlations: Correlations, tau: float, taper: Taper, folder: Path
-    ) -> "Covariances":
-        lengths = variables.workspace.table(variables.deviation() * np.sqrt(variables.count))
-        return cls(variables.with_lengths(variables.deviation()), correlations, lengths, tau, taper, folder)
 
     @property
     def has_gaps(self) -> bool:

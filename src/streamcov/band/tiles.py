@@ -7,26 +7,37 @@ from numpy.lib.stride_tricks import as_strided
 
 from streamcov.band.geometry import Floats, Geometry
 from streamcov.band.plan import TASK_COST, TILE_ROWS, BandPlan
-from streamcov.kernels.products import GROUP, multiply_windows
+from streamcov.kernels.products import GROUP, add_window_squares, multiply_windows
 from streamcov.kernels.vectors import aligned
 from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import even_spans, length, spans
-from streamcov.runtime.standardised import Standardised
+from streamcov.runtime.grid import length, spans
+from streamcov.runtime.standardised import ROW_BLOCK, Standardised
 
 
-def band_tile(data: Standardised, panel: slice, lags: slice) -> Floats:
+def _reach(panel: slice, lags: slice, p: int) -> slice:
+    return slice(panel.start + lags.start, min(panel.stop + lags.stop - 1, p))
+
+
+def _steps(lags: slice) -> int:
+    """The groups of partners that a group has at these lags."""
+    return -(-(length(lags) + GROUP - 1) // GROUP)
+
+
+def _sides(data: Standardised, panel: slice, lags: slice, rows: slice) -> tuple[Floats, Floats]:
+    right = data.groups(_reach(panel, lags, data.p), rows)
+    return data.groups(panel, rows) if lags.start else right[: -(-length(panel) // GROUP)], right
+
+
+def band_tile(data: Standardised, panel: slice, lags: slice, rows: slice | None = None) -> Floats:
     """A view (strips, GROUP, lags) of the products of the panel's variables with those `lags` later.
 
     It is 0 past the last variable. Only the last panel may end within a strip.
     """
-    reach = slice(panel.start + lags.start, min(panel.stop + lags.stop - 1, data.p))
-    strips = np.arange(-(-length(panel) // GROUP))
-    products = aligned((len(strips), GROUP, GROUP * -(-(length(lags) + GROUP - 1) // GROUP)), np.float64)
+    strips, rows = np.arange(-(-length(panel) // GROUP)), rows or slice(0, data.n)
+    products = aligned((len(strips), GROUP, GROUP * _steps(lags)), np.float64)
     products[:] = 0
-    for rows in even_spans(data.n, TILE_ROWS):
-        right = data.groups(reach, rows)
-        left = data.groups(panel, rows) if lags.start else right
-        multiply_windows(left, right, np.column_stack([strips, strips]), products, False)
+    for block in spans(rows.start, rows.stop, TILE_ROWS):
+        multiply_windows(*_sides(data, panel, lags, block), np.column_stack([strips, strips]), products, False)
     return by_lag(products, length(lags))
 
 
@@ -39,7 +50,16 @@ def by_lag(products: Floats, n_lags: int) -> Floats:
 def _squares(data: Standardised, geometry: Geometry, panels: list[slice], lags: slice) -> tuple[int, Floats]:
     sums = np.zeros((2, length(lags)))
     for panel in panels:
-        tile, room = band_tile(data, panel, lags), geometry.room(panel)
+        room = geometry.room(panel)
+        crosses = room[0] + panel.start < _reach(panel, lags, data.p).stop  # into another contig
+        if data.n <= ROW_BLOCK and not crosses:  # each product is then squared while it is in the cache
+            found = np.zeros((_steps(lags), GROUP, GROUP))
+            add_window_squares(
+                *_sides(data, panel, lags, slice(0, data.n)), aligned((GROUP**2,), float), found.reshape(len(found), -1)
+            )
+            sums += by_lag(np.hstack(list(found))[None], length(lags))[0].sum(axis=0)
+            continue
+        tile = band_tile(data, panel, lags)
         squares = np.einsum("sik,sik->k", tile, tile)
         sums[1] += squares
         if room.min() < lags.stop:

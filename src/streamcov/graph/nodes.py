@@ -1,5 +1,6 @@
 """The usable variables, numbered from 0 as nodes."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -68,9 +69,9 @@ class Nodes:
         return first, first if right is left else compact(self.positions(right))
 
     def least_r(self, left: slice, right: slice, t: float) -> float:
-        """The |r| that a pair between these ranges needs for its size to reach t; 0 for the adaptive score."""
+        """The |r| that a pair between these ranges needs for its size to reach t; if adaptive, with the usual tails."""
         if self.score.name != COVARIANCE:
-            return 0.0 if self.score.columns else t
+            return t * math.sqrt(self.score.log_p / self.data.n) if self.score.columns else t
         largest = (self.score.deviations.read(self.positions(side)).max() for side in (left, right))
         return t / next(largest) / next(largest)
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.graph.threshold import TIE, Floats
+from streamcov.kernels.moments import add_squared_products
 from streamcov.pairwise import Correlations
 from streamcov.runtime.grid import Index, compact, positions_of
 from streamcov.runtime.panels import Panels, Twinned, lookup
@@ -82,12 +83,11 @@ class Score:
         twinned = Standardised(Twinned(data.values, rows), Twinned(data.scaling))
         return replace(self, correlations=replace(self.correlations, data=twinned), deviations=Twinned(self.deviations))
 
-    def _adaptive(self, left: Index, right: Index, r: Floats) -> Floats:
-        """Cai and Liu's |s| / √(θ log p / n), in which the variables' scales cancel."""
-        data = self.correlations.data
-        fourth = sum(data.read(left, rows) ** 2 @ (data.read(right, rows) ** 2).T for rows in data.row_blocks)
+    def _adaptive(self, r: Floats, fourth: Any) -> Floats:
+        """Cai and Liu's |s| / √(θ log p / n), in which the variables' scales cancel. `fourth` is Σx²y²."""
         with np.errstate(all="ignore"):
-            return np.where(abs(r) > TIE, abs(r) / np.sqrt((fourth - r * r / data.n).clip(0) * self.log_p), 0)
+            noise = (fourth - r * r / self.correlations.data.n).clip(0)
+            return np.where(abs(r) > TIE, abs(r) / np.sqrt(noise * self.log_p), 0)
 
     def _edges(self, first: NDArray[np.integer], second: NDArray[np.integer], r: Floats, n: Any) -> Edges:
         edges = Edges(np.minimum(first, second), np.maximum(first, second), r.clip(-1, 1), np.broadcast_to(n, r.shape))
@@ -99,7 +99,10 @@ class Score:
     def tile_edges(self, left: Index, right: Index, t: float) -> Edges:
         """`right` is `left` itself, or shares no position with it."""
         r, n = self.correlations.tile(left, right)
-        sizes = self._adaptive(left, right, r) if self.name == ADAPTIVE else abs(r)
+        sizes, data = abs(r), self.correlations.data
+        if self.name == ADAPTIVE:
+            squares = (data.read(left, rows) ** 2 @ (data.read(right, rows) ** 2).T for rows in data.row_blocks)
+            sizes = self._adaptive(r, sum(squares))
         if self.name == COVARIANCE:
             sizes *= self.deviations.read(left) * self.deviations.read(right).T
         reached = sizes >= least_size(t, self.name)
@@ -110,8 +113,11 @@ class Score:
         return edges.adding(score=sizes.ravel()[flat]) if self.name == ADAPTIVE else edges
 
     def pair_edges(self, pairs: NDArray[np.integer], t: float) -> Edges:
-        """Those of the (2, m) pairs of positions that reach t. The adaptive score has no screen, so no such pairs."""
+        """Those of the (2, m) pairs of positions that reach t."""
         edges = self._edges(pairs[0], pairs[1], *self.correlations.pairs(pairs))
+        if self.name == ADAPTIVE:
+            fourth = self.correlations.data.pair_sums(add_squared_products, 1, pairs)[:, 0]
+            edges = edges.adding(score=self._adaptive(edges.r, fourth))
         return edges.where(edges.size >= least_size(t, self.name))
 
     def values_at(self, edges: Edges) -> Floats:

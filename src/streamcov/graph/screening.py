@@ -3,20 +3,22 @@
 import itertools
 import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
+from streamcov.graph.compound import CompoundScreen
 from streamcov.graph.margins import Margins, Marks
 from streamcov.graph.nodes import Nodes
 from streamcov.graph.score import ADAPTIVE
-from streamcov.graph.screens import Float32Screen, Int8Screen, NoScreen, Screen
+from streamcov.graph.screens import Float32Screen, Int8Screen, NoScreen, Screen, ScreenByGaps, tails
 from streamcov.kernels import int8
 from streamcov.kernels.int8 import TAIL, TILE, Dialect
 from streamcov.kernels.processor import working_dialects
 from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import Grid, compact, spans
+from streamcov.runtime.grid import Grid, compact, length, spans
 from streamcov.runtime.panels import Panels, Workspace, WritablePanels
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.standardised import CACHED_VALUES, ROW_BLOCK
@@ -28,6 +30,7 @@ PAIR_COSTS = {"avx512-folded": 0.8, "avx512-vnni": 1.0, "avx-vnni": 2.0, "avx2":
 FLOAT32_COST, RECHECK_COST = 6.0, 120.0
 NODES_PER_TRIED, FEWEST_TRIED = 64, 64  # on each side of the tile that early stops are tried on
 STOPS = 32
+MASKED_COST = 4  # in plain screens; low, since a recheck with gaps is dear too
 
 
 def choose_dialects(option: str, executor: Executor) -> list[Dialect]:
@@ -50,18 +53,13 @@ def _encode(
         z = nodes.data.read(compact(positions[group]), slice(0, n_rows))
         code, marks = int8.quantise(z, peaks[group], dialect)
         if n_rows < nodes.data.n:
-            marks[TAIL] = _tails(np.einsum("ij,ij->i", z, z))
+            marks[TAIL] = tails(np.einsum("ij,ij->i", z, z))
         parts.append((code.reshape(len(z), -1), marks))
     codes.write(box, 0, np.concatenate([code for code, _ in parts]))
     return np.concatenate([marks for _, marks in parts], axis=1)
 
 
-def _tails(squares: NDArray[np.floating]) -> NDArray[np.floating]:
-    """The length that is left of unit vectors after these squares, rounded up."""
-    return np.sqrt((1 - squares).clip(0) + 1e-9)
-
-
-def _rows_worth_screening(margins: Margins, dialect: Dialect, t: float, table: Panels) -> int:
+def _rows_worth_screening(margins: Margins, dialect: Dialect | None, t: float, table: Panels) -> int:
     """The later rows can add no more than the product of their lengths, so a screen may stop early.
 
     The sooner it does, the more pairs are left to recheck. This counts them in one tile of the nodes in `table`, which
@@ -77,16 +75,24 @@ def _rows_worth_screening(margins: Margins, dialect: Dialect, t: float, table: P
             z = nodes.data.read(nodes.positions(tried), rows, np.float32)
             products += z[:half] @ z[half:].T
             squares += np.einsum("ij,ij->i", z, z)
-        marks = np.array([np.ones(len(tried)), dialect.likely_error(peaks, stop, n), _tails(squares)], np.float32)
+        marks = np.array(
+            [np.ones(len(tried)), dialect.likely_error(peaks, stop, n) if dialect else 0 * peaks, tails(squares)],
+            np.float32,
+        )
         step, error, tail = margins.widened(marks, tried, nodes.middle)
         most = abs(products) * np.outer(step[:half], step[half:]) + np.outer(tail[:half], tail[half:])
         passed = np.mean(most + error[:half, None] + error[half:] >= t)
-        costs.append(PAIR_COSTS[dialect.name] * stop / n + RECHECK_COST * passed)
+        costs.append((PAIR_COSTS[dialect.name] if dialect else FLOAT32_COST) * stop / n + RECHECK_COST * passed)
     return stops[int(np.argmin(costs))]
 
 
 def _screened_rows(
-    margins: Margins, dialect: Dialect, t: float, peaks: NDArray[np.float64], workspace: Workspace, executor: Executor
+    margins: Margins,
+    dialect: Dialect | None,
+    t: float,
+    peaks: NDArray[np.float64],
+    workspace: Workspace,
+    executor: Executor,
 ) -> int:
     half = min(TILE, len(peaks) // NODES_PER_TRIED)
     if half < FEWEST_TRIED or margins.nodes.score.columns:  # under the other scores, t differs from block to block
@@ -113,28 +119,65 @@ def best_dialect(option: str, dialects: list[Dialect], t: float, peaks: NDArray[
     return None if dialect and option == "auto" and costs[dialect] > FLOAT32_COST + _recheck_cost(t, n) else dialect
 
 
+def _ragged(margins: Margins, dialect: Dialect, t: float, peaks: NDArray[np.float64]) -> frozenset[tuple[int, int]]:
+    """The pairs of groups between which widened margins would leave more to recheck than the masks cost."""
+    nodes, n = margins.nodes, margins.nodes.data.n
+
+    def usual(own: slice, partners: slice) -> Any:
+        marks = np.array([np.ones(length(own)), dialect.likely_error(peaks[own], n, n)], np.float32)
+        return np.median(margins.widened(marks, own, partners), axis=1)
+
+    def is_blunt(left: slice, right: slice) -> bool:
+        steps, errors = np.array([usual(left, right), usual(right, left)]).T
+        return _recheck_cost((t - errors.sum()) / steps.prod(), n) > MASKED_COST * PAIR_COSTS[dialect.name]
+
+    pairs = itertools.combinations_with_replacement(enumerate(nodes.groups if margins.losses else ()), 2)
+    return frozenset((a, b) for (a, left), (b, right) in pairs if is_blunt(left, right))
+
+
+def _int8_screen(
+    dialect: Dialect,
+    fallback: Float32Screen,
+    peaks: NDArray[np.float64],
+    workspace: Workspace,
+    plan: Plan,
+    executor: Executor,
+) -> Int8Screen:
+    nodes, n_rows = fallback.margins.nodes, fallback.n_rows
+    words = math.prod(dialect.code_shape(n_rows))
+    boxes = Grid.regular(len(nodes), max(1, min(plan.task_bytes // 8, 2**23 if plan.in_memory else 2**25) // n_rows))
+    codes = workspace.panels(boxes, Grid.regular(words), np.int32)
+    encode = partial(_encode, nodes, dialect, n_rows, codes)
+    tasks = [Task(partial(encode, box, peaks[boxes.slices(box)])) for box in range(len(boxes))]
+    marks = workspace.table(*np.concatenate(executor.run("Rounding", tasks), axis=1))
+    # Both sides' codes and a packed strip take a third of a task; the recheck and the edges take the rest.
+    tiles = (plan.task_bytes // 3 // (4 * words * TILE) - 1) // 2
+    return Int8Screen(dialect, codes, marks, TILE * max(0, min(tiles, 32)), fallback)
+
+
 def make_screen(
     option: str, dialects: list[Dialect], variables: Variables, nodes: Nodes, t: float, plan: Plan, executor: Executor
 ) -> Screen:
     """The forced screen, or the coarsest one that still rules most pairs out."""
-    n = variables.n
-    chance = CROWDED / math.sqrt(n)
-    if option == NoScreen.name or nodes.score.name == ADAPTIVE or (option == "auto" and t < chance):
+    n, workspace = variables.n, variables.workspace
+    if option == NoScreen.name or (option == "auto" and t < CROWDED / math.sqrt(n)):
         return NoScreen()
+    peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
+    dialect = best_dialect(option, dialects, t, peaks, n)
+    compound_width = TILE * (plan.task_bytes // (8 * n * TILE) - 3)
+    compound = CompoundScreen(nodes, dialect, compound_width) if dialect and compound_width > 0 else None
+    if nodes.score.name == ADAPTIVE:
+        return compound or NoScreen()
     # A block's bytes: its sums twice over, and two sides of raw values, float32 or deep codes.
     widths = (TILE * k for k in (4, 3, 2) if 8 * (TILE * k) ** 2 + 40 * ROW_BLOCK * TILE * k <= plan.task_bytes // 2)
-    float32 = Float32Screen(Margins.of(nodes, variables, plan, executor), next(widths, TILE))
-    peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
-    if (dialect := best_dialect(option, dialects, t, peaks, n)) is None:
+    margins = Margins.of(nodes, variables, plan, executor)
+    float32 = Float32Screen(
+        margins, next(widths, TILE), _screened_rows(margins, dialect, t, peaks, workspace, executor)
+    )
+    if dialect is None:
         return float32
-
-    n_rows = _screened_rows(float32.margins, dialect, t, peaks, variables.workspace, executor)
-    words = math.prod(dialect.code_shape(n_rows))
-    boxes = Grid.regular(len(nodes), max(1, min(plan.task_bytes // 8, 2**23 if plan.in_memory else 2**25) // n_rows))
-    codes = variables.workspace.panels(boxes, Grid.regular(words), np.int32)
-    encode = partial(_encode, nodes, dialect, n_rows, codes)
-    tasks = [Task(partial(encode, box, peaks[boxes.slices(box)])) for box in range(len(boxes))]
-    marks = variables.workspace.table(*np.concatenate(executor.run("Rounding", tasks), axis=1))
-    # Both sides' codes and a packed strip take a third of a task; the recheck and the edges take the rest.
-    tiles = (plan.task_bytes // 3 // (4 * words * TILE) - 1) // 2
-    return Int8Screen(dialect, n_rows, codes, marks, TILE * max(0, min(tiles, 32)), float32)
+    usual, ragged = (
+        _int8_screen(dialect, float32, peaks, workspace, plan, executor),
+        _ragged(margins, dialect, t, peaks),
+    )
+    return ScreenByGaps(nodes, usual, compound, ragged) if compound and ragged else usual

@@ -6,17 +6,19 @@ A screen goes through the tiles between two ranges of nodes, and gives those tha
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.graph.margins import Margins, Marks
+from streamcov.graph.nodes import Nodes
 from streamcov.kernels import int8
 from streamcov.kernels.int8 import CAPACITY, DENSE, TILE, Dialect
 from streamcov.kernels.processor import working_dialects
 from streamcov.kernels.vectors import aligned
-from streamcov.runtime.grid import even_spans, length, spans
+from streamcov.runtime.grid import compact, even_spans, length, spans
 from streamcov.runtime.panels import Panels
 from streamcov.runtime.standardised import ROW_BLOCK
 
@@ -31,6 +33,11 @@ def blocks(left: slice, right: slice, width: int) -> Iterator[tuple[slice, slice
     for first in spans(left.start, left.stop, width):
         for second in spans(max(right.start, first.start), right.stop, width):
             yield first, first if second == first else second
+
+
+def tails(squares: NDArray[np.floating]) -> NDArray[np.floating]:
+    """The length that is left of unit vectors after these squares, rounded up."""
+    return np.sqrt((1 - squares).clip(0) + 1e-9)
 
 
 def _within(part: slice, whole: slice) -> slice:
@@ -55,6 +62,13 @@ def _sift_strip(
         yield from tile_of(strip, tile, found, count)
 
 
+class Screen(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def tiles(self, left: slice, right: slice, t: float) -> Tiles: ...
+
+
 @dataclass(frozen=True, slots=True)
 class NoScreen:
     """Every tile goes to a float64 product."""
@@ -69,27 +83,40 @@ class NoScreen:
 class Float32Screen:
     margins: Margins
     block_width: int
+    n_rows: int  # the first observations, which are multiplied
     name = "float32"
 
     def tiles(self, left: slice, right: slice, t: float) -> Tiles:
-        nodes = self.margins.nodes
+        nodes, row_blocks = self.margins.nodes, even_spans(self.n_rows, ROW_BLOCK)
         # For unit vectors, each rounding on the way to a sum costs at most EPSILON.
-        floor = t - (SLACK + 1.01 * EPSILON * (ROW_BLOCK + len(nodes.data.row_blocks))) * self.margins.magnification
-        for first, second in blocks(left, right, self.block_width):
-            sums, marks = nodes.data.products(*nodes.indices(second, first), np.float32), self._marks(second, first)
-            for strip in spans(first.start, first.stop, TILE):
-                part = sums[:, _within(strip, first)].copy()
-                yield from _sift_strip(part, strip, second, (self._marks(strip, second), marks), floor)
+        floor = t - (SLACK + 1.01 * EPSILON * (ROW_BLOCK + len(row_blocks))) * self.margins.magnification
 
-    def _marks(self, own: slice, partners: slice) -> Marks:
-        return self.margins.widened(np.array([[1], [0], [0]], np.float32).repeat(length(own), axis=1), own, partners)
+        @lru_cache(maxsize=2)  # the left side stays, if it is one block of rows
+        def side(start: int, stop: int, block: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+            z = nodes.data.read(compact(nodes.positions(slice(start, stop))), row_blocks[block], np.float32)
+            return z, np.einsum("ij,ij->i", z, z)
+
+        for first, second in blocks(left, right, self.block_width):
+            sums, squares = None, [np.zeros(length(own)) for own in (first, second)]
+            for block in range(len(row_blocks)):
+                (x, xx), (y, yy) = (side(own.start, own.stop, block) for own in (first, second))
+                sums, squares = y @ x.T if sums is None else sums + y @ x.T, [squares[0] + xx, squares[1] + yy]
+            assert sums is not None
+            left_marks, marks = self._marks(first, second, squares[0]), self._marks(second, first, squares[1])
+            for strip in spans(first.start, first.stop, TILE):
+                own = _within(strip, first)
+                yield from _sift_strip(sums[:, own].copy(), strip, second, (left_marks[:, own].copy(), marks), floor)
+
+    def _marks(self, own: slice, partners: slice, squares: NDArray[np.float64]) -> Marks:
+        early = self.n_rows < self.margins.nodes.data.n
+        marks = [np.ones(len(squares)), 0 * squares, tails(squares * (1 - 2 * EPSILON * ROW_BLOCK)) * early]
+        return self.margins.widened(np.array(marks, np.float32), own, partners)
 
 
 @dataclass(frozen=True, slots=True)
 class Int8Screen:
     dialect: Dialect
-    n_rows: int  # the first observations, which the codes hold
-    codes: Panels  # by node
+    codes: Panels  # by node, of the rows that `fallback` multiplies
     marks: Panels  # by node
     whole_width: int  # how many whole codes a task holds for each side; 0 if not even a tile's
     fallback: Float32Screen  # for a worker with another processor
@@ -110,7 +137,7 @@ class Int8Screen:
 
     @property
     def _shape(self) -> tuple[int, int]:
-        return self.dialect.code_shape(self.n_rows)
+        return self.dialect.code_shape(self.fallback.n_rows)
 
     def _codes(self, nodes: slice, runs: slice | None = None) -> NDArray[np.int32]:
         words = self._shape[1]
@@ -148,8 +175,19 @@ class Int8Screen:
             yield from _sift_strip(out, strip, reach, (self._marks(strip, right), self._marks(reach, left)), floor)
 
 
-class Screen(Protocol):
-    @property
-    def name(self) -> str: ...
+@dataclass(frozen=True, slots=True)
+class ScreenByGaps:
+    """Another screen between the `ragged` pairs of the nodes' groups."""
 
-    def tiles(self, left: slice, right: slice, t: float) -> Tiles: ...
+    nodes: Nodes
+    usual: Screen
+    other: Screen
+    ragged: frozenset[tuple[int, int]]
+
+    @property
+    def name(self) -> str:
+        return self.usual.name
+
+    def tiles(self, left: slice, right: slice, t: float) -> Tiles:
+        groups = self.nodes.group_of(left), self.nodes.group_of(right)
+        return (self.other if groups in self.ragged else self.usual).tiles(left, right, t)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.graph.nodes import Nodes
-from streamcov.graph.score import COVARIANCE, Edges
+from streamcov.graph.score import ADAPTIVE, COVARIANCE, Edges
 from streamcov.graph.screens import Screen, blocks
 from streamcov.kernels.int8 import TILE
 from streamcov.results.edges import read_batches
@@ -35,7 +35,9 @@ def _exact_edges(nodes: Nodes, screen: Screen, left: slice, right: slice, t: flo
     filled, in_place = 0.0, nodes.data.in_place
     for block in blocks(left, right, EVEN_WIDTH) if nodes.score.name == COVARIANCE else [(left, right)]:
         least_r = nodes.least_r(*block, t)
-        for first, second, found in screen.tiles(*block, least_r) if least_r < 1.001 else ():
+        for first, second, found in (
+            screen.tiles(*block, least_r) if least_r < 1.001 or nodes.score.name == ADAPTIVE else ()
+        ):
             if found is None:
                 yield nodes.tile_edges(first, second, t)
                 continue

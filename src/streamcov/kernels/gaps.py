@@ -1,4 +1,4 @@
-"""What one variable's gaps hide of another. The work grows with the number of gaps, not of values."""
+"""What one variable's gaps hide of another."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ STRETCH = 128  # variables whose sums stay in registers and L1 while a row of ga
 def add_hidden(z: NDArray[np.float64], gaps: NDArray[np.bool_], out: NDArray[np.float64]) -> None:
     """Add to ``out[:, j, i]`` the sum, the sum of squares and the number of gaps of `z[i]` in the gaps of j.
 
-    `z` is (variables, rows) with NaN for a gap, and `gaps` is (other variables, rows).
+    `z` is (variables, rows) with NaN for a gap, and `gaps` is (other variables, rows). The work grows with the gaps.
     """
     starts, rows = np.zeros(len(gaps) + 1, np.intp), np.empty(np.count_nonzero(gaps) + 1, np.intp)
     for j in range(len(gaps)):

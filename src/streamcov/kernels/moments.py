@@ -138,6 +138,19 @@ def add_pair_products(values: Values, scaling: Floats, pairs: NDArray[np.intp], 
 
 
 @summing_kernel
+def add_squared_products(values: Values, scaling: Floats, pairs: NDArray[np.intp], out: Floats) -> None:
+    """Add to `out` (pairs, 1) the squares of the filled, standardised pairs' products, row by row."""
+    x, y = np.empty(values.shape[1]), np.empty(values.shape[1])
+    for pair in range(len(out)):
+        _standardise_one(values[pairs[0, pair]], scaling, pairs[0, pair], 0.0, x)
+        _standardise_one(values[pairs[1, pair]], scaling, pairs[1, pair], 0.0, y)
+        total = 0.0
+        for k in range(len(x)):
+            total += (x[k] * y[k]) ** 2
+        out[pair, 0] += total
+
+
+@summing_kernel
 def _overlap_sums(
     x: Values, unit_x: float, centre_x: float, y: Values, unit_y: float, centre_y: float, out: Floats
 ) -> None:

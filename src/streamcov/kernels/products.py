@@ -20,7 +20,8 @@ Floats = NDArray[np.float64]
 
 GROUP = 24
 VECTORS = 3  # across a register tile, which has as many rows as a vector has lanes
-DEPTH = 256  # at which a window's groups stay in L2
+DEPTH = 256  # of one pass over the groups
+CACHED_DEPTH = 3000  # of all the right groups that stay in L2 while the left ones go by
 
 
 def _emit_product(builder: Any, arguments: Any) -> None:
@@ -68,16 +69,34 @@ def multiply_windows(left: Floats, right: Floats, firsts: NDArray[np.intp], out:
     The sides are (groups, depth, GROUP). `firsts` is (windows, 2): the left group, and the first right one. `out` is
     (windows, GROUP, whole groups), and is left as it is past the last group of either side.
     """
+    steps = out.shape[2] // GROUP
     for start in range(0, left.shape[1], DEPTH):
-        depth, skipped = min(DEPTH, left.shape[1] - start), 8 * GROUP * start
-        for k in range(len(out)):
-            if firsts[k, 0] >= len(left):
-                continue
-            own = left.ctypes.data + firsts[k, 0] * left.strides[0] + skipped
-            for step in range(min(out.shape[2] // GROUP, len(right) - firsts[k, 1])):
-                other = right.ctypes.data + (firsts[k, 1] + step) * right.strides[0] + skipped
-                square = out.ctypes.data + k * out.strides[0] + 8 * GROUP * step
-                _product(own, other, depth, square, out.strides[1], fresh and not start, other + right.strides[0])  # type: ignore[call-arg]
+        depth, skipped, first_pass = min(DEPTH, left.shape[1] - start), 8 * GROUP * start, fresh and not start
+        for first in range(0, len(right), CACHED_DEPTH // depth):
+            for k in range(len(out)):
+                own, begin = firsts[k, 0], firsts[k, 1]
+                stop = min(first + CACHED_DEPTH // depth, begin + steps, len(right)) if own < len(left) else 0
+                for other in range(max(first, begin), stop):
+                    square = out.ctypes.data + k * out.strides[0] + 8 * GROUP * (other - begin)
+                    rows = left.ctypes.data + own * left.strides[0] + skipped
+                    columns = right.ctypes.data + other * right.strides[0] + skipped
+                    _product(rows, columns, depth, square, out.strides[1], first_pass, rows + left.strides[0])  # type: ignore[call-arg]
+
+
+@kernel
+def add_window_squares(left: Floats, right: Floats, square: Floats, sums: Floats) -> None:
+    """Add to ``sums[k]`` the squared entries of the product of each left group with the right one k further on.
+
+    `sums` is (steps, GROUP²), and `square` is room for one product.
+    """
+    held = max(1, CACHED_DEPTH // left.shape[1])
+    for first in range(0, len(right), held):
+        for own in range(max(0, first - len(sums)), min(len(left), first + held)):
+            for other in range(max(first, own), min(first + held, own + len(sums), len(right))):
+                sides = left.ctypes.data + own * left.strides[0], right.ctypes.data + other * right.strides[0]
+                _product(*sides, left.shape[1], square.ctypes.data, 8 * GROUP, True, sides[0] + left.strides[0])  # type: ignore[call-arg]
+                for k in range(GROUP * GROUP):
+                    sums[np.uint64(other - own), k] += square[k] * square[k]
 
 
 @summing_kernel

@@ -23,6 +23,11 @@ class Standardised:
     values: Panels
     scaling: Panels
 
+    @classmethod
+    def scaled(cls, values: Panels, workspace: Workspace, gains: NDArray[np.float64]) -> "Standardised":
+        """Values that need no centring."""
+        return cls(values, workspace.table(np.ones_like(gains), 0 * gains, 0 * gains, gains))
+
     @property
     def n(self) -> int:
         return self.values.rows.size

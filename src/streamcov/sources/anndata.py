@@ -14,6 +14,7 @@ import zarr
 from streamcov.errors import InputError
 from streamcov.options import Options
 from streamcov.sources.lazy import Box, contiguous_chunks, lazy_variable
+from streamcov.sources.limits import checked_labels
 from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import SAMPLE, Source, extra, frame_of
 
@@ -65,13 +66,17 @@ def _matrix(opener: Opener, root: Any, name: str) -> xr.Variable:
     )
 
 
+def _whole(stored: Any) -> Any:
+    return checked_labels(stored, getattr(stored, "name", "of obs or var"))[:]
+
+
 def _column(stored: Any) -> Any:
     if not hasattr(stored, "dtype"):  # categorical or nullable
         if "categories" in stored:
-            return np.append(_column(stored["categories"]).astype(object), "")[stored["codes"][:]]
+            return np.append(_column(stored["categories"]).astype(object), "")[_column(stored["codes"])]
         values = _column(stored["values"])
-        return np.where(stored["mask"][:], "" if values.dtype == object else np.nan, values)
-    values = np.asarray(stored[:])
+        return np.where(_column(stored["mask"]), "" if values.dtype == object else np.nan, values)
+    values = np.asarray(_whole(stored))
     if values.dtype.kind in "biuf":
         return values
     return np.array([text.decode() if isinstance(text, bytes) else str(text) for text in values], object)
@@ -79,7 +84,7 @@ def _column(stored: Any) -> Any:
 
 def _annotations(table: Any, index_name: str, wanted: set[str]) -> Iterator[tuple[str, Any]]:
     if hasattr(table, "dtype"):  # the layout before anndata 0.7: one array of records
-        yield index_name, _column(table[:][table.dtype.names[0]])
+        yield index_name, _column(_whole(table)[table.dtype.names[0]])
         return
     yield index_name, _column(table[table.attrs["_index"]])
     yield from ((name, _column(table[name])) for name in table.attrs["column-order"] if name.lower() in wanted)

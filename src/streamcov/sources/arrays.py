@@ -13,6 +13,7 @@ from streamcov.errors import InputError
 from streamcov.options import Options
 from streamcov.sources.choose import choose_array, choose_observations, may_be_ordered
 from streamcov.sources.coordinates import NAMES, claim_to
+from streamcov.sources.limits import checked_labels
 from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import Source, frame_of, holds_times
 
@@ -69,7 +70,12 @@ def _coordinate(variable: xr.Variable) -> xr.Variable:
 
 def _frame(array: xr.DataArray) -> xr.Dataset:
     stacked = [dim for dim in array.dims if dim in array.indexes and array.indexes[dim].nlevels > 1]
-    return frame_of({str(name): _coordinate(c.variable) for name, c in array.reset_index(stacked).coords.items()})
+    return frame_of(
+        {
+            str(name): _coordinate(checked_labels(c.variable, name))
+            for name, c in array.reset_index(stacked).coords.items()
+        }
+    )
 
 
 def _checked(name: str, array: xr.DataArray, first: xr.DataArray, title: str) -> xr.DataArray:

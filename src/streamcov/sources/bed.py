@@ -7,6 +7,7 @@ from typing import Any
 from streamcov.errors import InputError
 from streamcov.sources.genotypes import SAMPLES, VARIANTS, companion, genotype_source, read_listing, variant_chunks
 from streamcov.sources.lazy import Box, lazy_variable
+from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import CONTIG, POSITION, Request, Source, extra
 
 BIM = [CONTIG, "id", "cM", POSITION, "alt", "ref"]
@@ -35,4 +36,4 @@ def open_bed(path: Path, request: Request) -> Source:
         )
     dosages = lazy_variable(partial(_read, path, n, p), [(VARIANTS, p), (SAMPLES, n)], "i1", variant_chunks(n))
     dosage = "the number of copies of allele 1 (the label alt)"
-    return genotype_source(dosages, {name: variants[name] for name in BIM}, samples, dosage, request.options)
+    return genotype_source(Mosaic.of(dosages), {name: variants[name] for name in BIM}, samples, dosage, request.options)

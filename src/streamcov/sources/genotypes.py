@@ -1,11 +1,11 @@
 """What the genotype formats share."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from streamcov.errors import InputError
 from streamcov.options import Options
@@ -33,9 +33,10 @@ def read_listing(path: Path, names: list[str], numbers: dict[str, str], skipped:
     """A PLINK table of variants or samples. Columns are text, but for `numbers`."""
     try:
         types: Any = dict.fromkeys(names, object) | numbers
-        table = pd.read_csv(
-            path, sep=r"\s+", names=names, dtype=types, skiprows=skipped, na_filter=False, index_col=False
-        )
+        with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):  # of further columns
+            table = pd.read_csv(
+                path, sep=r"\s+", names=names, dtype=types, skiprows=skipped, na_filter=False, index_col=False
+            )
     except ValueError as error:
         raise InputError(f"Cannot read {path} as the columns {' '.join(names)}: {error}. Copy it again.") from error
     if (short := table[names[-1]] == "").any():
@@ -43,9 +44,7 @@ def read_listing(path: Path, names: list[str], numbers: dict[str, str], skipped:
     return table
 
 
-def genotype_source(
-    dosages: xr.Variable, variants: dict[str, Any], samples: Any, dosage: str, options: Options
-) -> Source:
+def genotype_source(dosages: Mosaic, variants: dict[str, Any], samples: Any, dosage: str, options: Options) -> Source:
     """`variants` has the contig and the position, and whatever else the format knows."""
     if options.transpose or set(options.dim) - {SAMPLES, "sample"}:
         raise InputError("The observations of genotypes are the samples. Leave out --dim and --transpose.")
@@ -56,7 +55,7 @@ def genotype_source(
     runs = contigs[np.append(True, contigs[1:] != contigs[:-1])] if len(contigs) else contigs
     unsorted = len(set(runs)) < len(runs) or ((np.diff(positions) < 0) & (contigs[1:] == contigs[:-1])).any()
     return Source(
-        values=Mosaic.of(dosages),
+        values=dosages,
         frame=frame_of(labels | ({} if samples is None else {SAMPLE: (SAMPLES, _plain(samples))})),
         observation_dims=(SAMPLES,),
         ordered=False,

@@ -1,11 +1,22 @@
 """The sizes that streamcov takes."""
 
+import math
+from typing import Any
+
 from streamcov.errors import InputError
 
 FEWEST_OBSERVATIONS = 4  # SURE's constants need n > 3
 MOST_OBSERVATIONS = 100_000_000
 MOST_VARIABLES = 20_000_000
 MOST_CHUNKS = 10_000_000
+MOST_LABELS = 1_000_000_000  # values of one coordinate, which may have several dimensions
+
+
+def checked_labels(stored: Any, name: Any) -> Any:
+    """Labels are read whole, so the shape that they claim is checked first."""
+    if (size := math.prod(stored.shape)) > MOST_LABELS:
+        raise InputError(f"The labels {name} have {size:,} values; the limit is {MOST_LABELS:,}. Store a subset.")
+    return stored
 
 
 def check_size(n: int, p: int, where: str, least: int = FEWEST_OBSERVATIONS) -> None:

@@ -46,7 +46,7 @@ def _fixed(source: Source) -> dict[str, xr.Variable]:
 
 def unit_vectors(latitude: Any, longitude: Any) -> Floats:
     valid = (abs(latitude) <= 90.001) & (abs(longitude) <= 720)  # files mark unknown cells with -999 and the like
-    lat, lon = np.radians(np.where(valid, latitude, np.nan)), np.radians(longitude)
+    lat, lon = (np.radians(np.where(valid, angle, np.nan)) for angle in (latitude, longitude))
     ring = np.where(abs(latitude) == 90, 0, np.cos(lat))  # every longitude meets at a pole
     return np.stack([ring * np.cos(lon), ring * np.sin(lon), np.sin(lat)], axis=-1)
 

@@ -16,6 +16,7 @@ from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
 from streamcov.errors import InputError
 from streamcov.sources.arrays import Contents
 from streamcov.sources.lazy import Box, lazy_variable
+from streamcov.sources.limits import checked_labels
 from streamcov.sources.source import frame_of
 
 
@@ -37,7 +38,7 @@ def _variable(path: Path, stored: Any) -> xr.Variable:
     attrs = {name: stored.getncattr(name) for name in stored.ncattrs()}
     dtype, chunks = np.dtype(object if stored.dtype is str else stored.dtype), stored.chunking()
     if stored.dimensions == (stored.name,):
-        return xr.Variable(stored.dimensions, stored[:], attrs)
+        return xr.Variable(stored.dimensions, checked_labels(stored, stored.name)[:], attrs)
     if dtype.kind == "f":  # cells never written hold this, whether or not an attribute says so
         attrs.setdefault("_FillValue", dtype.type(netCDF4.default_fillvals[f"f{dtype.itemsize}"]))
     read = partial(_read, path, posixpath.join(stored.group().path, stored.name))

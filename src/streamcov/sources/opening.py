@@ -24,7 +24,8 @@ from streamcov.sources.pgen import open_pgen
 from streamcov.sources.source import Request, Source, opening
 from streamcov.sources.subset import subset
 from streamcov.sources.tables.opening import frame_source, table_source
-from streamcov.sources.vcf import CALLS, open_vcf, vcf_zarr_source
+from streamcov.sources.vcf import open_vcf
+from streamcov.sources.vcf_zarr import CALLS, vcf_zarr_source
 from streamcov.storage import as_path, copy, is_url
 
 MOST_COLUMNS = 1000

@@ -21,6 +21,7 @@ from streamcov.sources.genotypes import (
     variant_chunks,
 )
 from streamcov.sources.lazy import Box, lazy_variable
+from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import CONTIG, POSITION, Request, Source, extra
 
 NAMES = {"CHROM": CONTIG, "POS": POSITION, "ID": "id", "IID": "id", "REF": "ref", "ALT": "alt", "CM": "cM"}
@@ -77,4 +78,4 @@ def open_pgen(path: Path, request: Request) -> Source:
         partial(_read, path, n, multiallelic), [(VARIANTS, p), (SAMPLES, n)], "f4", variant_chunks(n)
     )
     labels = {name: variants[name] for name in BIM if name in variants}
-    return genotype_source(dosages, labels, samples, NON_REFERENCE, request.options)
+    return genotype_source(Mosaic.of(dosages), labels, samples, NON_REFERENCE, request.options)

@@ -51,6 +51,8 @@ def opening(path: Path | str) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except MemoryError as error:
+        raise InputError(f"The labels of {path} do not fit in memory: {error}. Store a subset.") from error
     except (OSError, ValueError, TypeError, KeyError, csv.Error, zipfile.BadZipFile) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):  # our scratch, not the input
             raise

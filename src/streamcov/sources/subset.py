@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.options import Options
+from streamcov.sources import binning
 from streamcov.sources.source import CONTIG, POSITION, SAMPLE, Source, holds_times
 from streamcov.storage import as_path
 
@@ -26,6 +27,7 @@ SYNONYMS = [
     ("lon", "longitude"),
 ]
 ALSO = "&"  # selections that begin so narrow what the others have left
+UNIT_SECONDS = {unit: seconds for unit, (seconds, _) in binning.UNITS.items()}
 UNITS = {"kb": 1e3, "mb": 1e6}
 
 
@@ -186,7 +188,8 @@ def _last(source: Source, span: int | str) -> Source:
     if isinstance(span, int):
         return source.take(dim, np.arange(source.sizes[dim])[::-1] < span)
     times = source.times("--last")
-    recent = np.asarray(times > times.max() - pd.Timedelta(span).to_pytimedelta())
+    count, unit = re.split("(?=[a-zA-Z])", span, maxsplit=1)
+    recent = np.asarray((times.max() - times).total_seconds() < float(count) * UNIT_SECONDS[unit])
     return source.take(dim, np.asarray(recent.reshape(-1, source.sizes[dim]).any(axis=0)))
 
 

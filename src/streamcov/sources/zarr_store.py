@@ -20,7 +20,7 @@ from zarr.storage import LocalStore, ZipStore
 from streamcov.errors import InputError
 from streamcov.sources.arrays import Contents
 from streamcov.sources.lazy import Box, Reader, lazy_variable, numbered_dims
-from streamcov.sources.limits import MOST_CHUNKS
+from streamcov.sources.limits import MOST_CHUNKS, checked_labels
 from streamcov.storage import for_zarr
 
 METADATA = ("zarr.json", ".zarray", ".zgroup")
@@ -72,7 +72,7 @@ def zarr_contents(node: Node) -> Contents:
     variables: dict[str, dict[str, xr.Variable]] = defaultdict(dict)
     for name, array in arrays.items():
         folder, base = posixpath.split(name)
-        variable = _variable(array)
+        variable = _variable(checked_labels(array, name) if _dims(array) == (base,) else array)
         # Unnamed arrays share no dimensions, so each stands in a group of its own.
         variables[folder if _dims(array) or not array.ndim else f"{name}/.."][base] = variable
     groups = {folder: xr.Dataset(members) for folder, members in variables.items()}

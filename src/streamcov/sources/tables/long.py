@@ -14,10 +14,11 @@ from streamcov.sources.binning import bin_starts
 from streamcov.sources.joining import natural_order
 from streamcov.sources.limits import check_size
 from streamcov.sources.source import SAMPLE, Request, Source, frame_of
+from streamcov.sources.spool import Spool
 from streamcov.sources.tables.columns import TIME_NAMES, find_column, key_of
 from streamcov.sources.tables.table import Table
 from streamcov.sources.tables.times import TimeReader, looks_like_times, texts_of
-from streamcov.sources.tables.wide import ROWS, TIME, TOTALS, VARIABLE, Spool
+from streamcov.sources.tables.wide import ROWS, TIME, TOTALS, VARIABLE
 
 BLOCK_CELLS = 2**22
 Key = tuple[str, ...]  # the names of a series

@@ -69,6 +69,8 @@ class TextTable(Table):
         self._separator = _separator(lines) or " "
         reader = csv.reader(map(self._trimmed, lines), delimiter=self._separator, skipinitialspace=True)
         rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
+        if not any(cell.strip() for row in rows for cell in row):
+            raise InputError(f"{path} has only empty cells. Export it again.")
         head = find_head(list(rows), options.header, options.na_values, self._separator == ";")
         self.names = head.names or [str(k) for k in range(len(head.numeric))]
         self.numeric, self.unused, self.numbers = head.numeric, head.unused, head.numbers
@@ -118,7 +120,12 @@ class TextTable(Table):
     def _cells(self, text: str) -> Any:
         """All cells in one column, with ROW_END after each row. Readers take microseconds for each column of
         each block, which for a wide table is far more than the reading itself."""
-        column = text.encode().replace(b"\n", f"\n{ROW_END}\n".encode()).replace(self._separator.encode(), b"\n")
+        column = (
+            text.replace(ROW_END, " ")
+            .encode()
+            .replace(b"\n", f"\n{ROW_END}\n".encode())
+            .replace(self._separator.encode(), b"\n")
+        )
         table = pyarrow.csv.read_csv(
             pa.py_buffer(column),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(column) + 1, column_names=["cell"]),

@@ -3,19 +3,16 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
-from streamcov.sources.mosaic import Mosaic
-from streamcov.sources.npy import npy_variable
 from streamcov.sources.source import SAMPLE, Request, Source, frame_of
+from streamcov.sources.spool import Spool
 from streamcov.sources.tables.columns import (
     ID_NAMES,
     Labels,
@@ -27,31 +24,9 @@ from streamcov.sources.tables.columns import (
 )
 from streamcov.sources.tables.table import Table
 from streamcov.sources.tables.times import TimeReader, texts_of
-from streamcov.storage import save_array
 
 ROWS, VARIABLE, TIME = "row", "variable", "time"
 TOTALS = {"total", "totals", "grandtotal", "sum", "summe", "mean", "average"}
-
-
-@dataclass
-class Spool:
-    """Blocks of values in scratch, laid out as one matrix (rows, columns)."""
-
-    folder: Path
-    dims: tuple[str, str]
-    blocks: list[xr.Variable] = field(default_factory=list)
-    corners: list[tuple[int, int]] = field(default_factory=list)
-
-    def add(self, row: int, column: int, values: NDArray[np.floating]) -> None:
-        path = self.folder / f"{len(self.blocks)}.npy"
-        save_array(path, values)
-        self.blocks.append(npy_variable(path, self.dims))
-        self.corners.append((row, column))
-
-    def mosaic(self, title: str) -> Mosaic:
-        if not self.blocks:
-            raise InputError(f"{title} has no rows of values. Export it again.")
-        return Mosaic(self.dims, tuple(self.blocks), np.array(self.corners))
 
 
 def _spool_table(

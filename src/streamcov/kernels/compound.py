@@ -1,0 +1,55 @@
+"""Tests on several 8-bit products of each pair. Each marks in `passed` (right, left) the pairs that may be edges.
+
+`sums` holds the levels' products, each (right, left). A side's marks are the step and the error of its values, and
+then the step, the error and the length of its squares. `offset` is as for `int8.sift`.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamcov.kernels.jit import kernel
+
+SLACK = np.float32(1e-4)  # covers ties, and float32's rounding of the sums of unit vectors
+
+
+@kernel
+def sift_overlaps(
+    sums: NDArray[np.float32],
+    left: NDArray[np.float32],
+    right: NDArray[np.float32],
+    offset: int,
+    t: float,
+    min_overlap: int,
+    passed: NDArray[np.bool_],
+) -> None:
+    """For |r| on the shared rows, from Σxy, the count, Σx, Σx², Σy and Σy². On m rows an error e adds at most e√m."""
+    zero, one, least, squared = np.float32(0), np.float32(1), np.float32(min_overlap), np.float32(t * t)
+    for j in range(right.shape[1]):
+        step, error, square_step, square_error = right[0, j], right[1, j], right[2, j], right[3, j]
+        for i in range(min(left.shape[1], j + offset)):
+            root = np.sqrt(max(sums[1, j, i], one))
+            x, y = abs(sums[2, j, i]) * left[0, i] / root + left[1, i], abs(sums[4, j, i]) * step / root + error
+            xx = max(sums[3, j, i] * left[2, i] - left[3, i] * root - x * x - SLACK, zero)
+            yy = max(sums[5, j, i] * square_step - square_error * root - y * y - SLACK, zero)
+            xy = abs(sums[0, j, i]) * left[0, i] * step + left[1, i] * (one + error) + error + x * y + SLACK
+            passed[j, i] = (xy * xy >= squared * xx * yy) & (sums[1, j, i] >= least)
+
+
+@kernel
+def sift_adaptive(
+    sums: NDArray[np.float32],
+    left: NDArray[np.float32],
+    right: NDArray[np.float32],
+    offset: int,
+    usual: float,
+    n: int,
+    passed: NDArray[np.bool_],
+) -> None:
+    """For the adaptive score, from Σxy and Σx²y². It reaches t if r² (1 + u²) ≥ u² n Σx²y², with u = t √(log p / n)."""
+    one, factor = np.float32(1), np.float32(usual**2 * n / (1 + usual**2) * (1 - SLACK))
+    for j in range(right.shape[1]):
+        step, error, square_step, square_error, square_length = right[:, j]
+        for i in range(min(left.shape[1], j + offset)):
+            xy = abs(sums[0, j, i]) * left[0, i] * step + left[1, i] * (one + error) + error + SLACK
+            doubt = left[3, i] * (square_length + square_error) + left[4, i] * square_error
+            passed[j, i] = xy * xy >= factor * (sums[1, j, i] * left[2, i] * square_step - doubt)
