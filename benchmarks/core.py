@@ -2,48 +2,44 @@
 
 import math
 import sys
+from unittest import mock
 
-from harness import Bench, main, row, timed
+from harness import ENVIRONMENT, Bench, flags, main, row, timed
+
+# Both sides are held to it, which stands in for a processor that has no more.
+AVX2 = {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
 def graph(bench: Bench) -> None:
     store = bench.store(1000, 200_000)
-    numpy = bench.script("baseline.py", "graph", store, 0.2)
-    bench.warm()
-    ours = bench.streamcov("graph", store, "--threshold", 0.2)
-    # The baseline's float32 misjudges the few pairs that lie very near t.
-    assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
-    row(f"`graph`, 1,000 × 200,000, t = 0.2 ({ours.json['graph']['screen']})", ours, "NumPy", numpy)
-    row("the same from Python", bench.python("correlation_graph", store, threshold=0.2), "NumPy", numpy)
+    bench.streamcov("graph", bench.store(1000, 5000))  # compiles
+    for t in (0.2, 0.8):
+        numpy, ours = bench.script("baseline.py", "graph", store, t), bench.streamcov("graph", store, "--threshold", t)
+        # The baseline's float32 misjudges the few pairs that lie very near t.
+        assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
+        row(f"`graph`, 1,000 × 200,000, t = {t} ({ours.json['graph']['screen']})", ours, "NumPy", numpy)
+        row("the same from Python", bench.python("correlation_graph", store, threshold=t), "NumPy", numpy)
+
+
+def band(bench: Bench, n: int = 1000, **options: bool) -> None:
+    store = bench.store(n, 200_000)
+    bench.streamcov("band", bench.store(n, 20_000), *flags(options))  # compiles
+    numpy, ours = bench.script("baseline.py", "curve", store), bench.streamcov("band", store, *flags(options))
+    assert ours.json["band"]["certified"]
+    assert ours.json["band"]["tau"] == numpy.json["tau"]
+    assert math.isclose(ours.json["band"]["sure"], numpy.json["sure"], rel_tol=1e-9)
+    row(f"`{' '.join(('band', *flags(options)))}`, {n:,} × 200,000", ours, "NumPy", numpy)
+    row("the same from Python", bench.python("banded_covariance", store, **options), "NumPy", numpy)
+
+
+def every_tau(bench: Bench) -> None:
+    band(bench, 100, all_tau=True)
 
 
 def avx2(bench: Bench) -> None:
-    """Both sides held to AVX2, which stands in for a processor that has no more."""
-    store = bench.store(1000, 200_000)
-    held = (
-        "env",
-        "OPENBLAS_CORETYPE=Haswell",
-        "NUMBA_CPU_NAME=haswell",
-        "NUMBA_CPU_FEATURES=+avx2,+fma",
-        sys.executable,
-    )
-    ours = (*held, "-m", "streamcov", "graph", "-o", bench.out, "--overwrite", "--threshold", 0.2)
-    timed(*ours, bench.store(200, 1500), "--screen", "avx2")  # compiles
-    numpy = timed(*held, bench.yardstick / "baseline.py", "graph", store, 0.2)
-    row("`graph`, the same, both held to AVX2", timed(*ours, store), "NumPy", numpy)
-
-
-def band(bench: Bench) -> None:
-    for n, options in ((1000, ()), (100, ("--all-tau",))):
-        store = bench.store(n, 200_000)
-        numpy = bench.script("baseline.py", "curve", store)
-        bench.warm()
-        ours = bench.streamcov("band", store, *options)
-        assert ours.json["band"]["certified"]
-        assert ours.json["band"]["tau"] == numpy.json["tau"]
-        assert math.isclose(ours.json["band"]["sure"], numpy.json["sure"], rel_tol=1e-9)
-        row(f"`{' '.join(('band', *options))}`, {n:,} × 200,000", ours, "NumPy", numpy)
-        row("the same from Python", bench.python("banded_covariance", store, all_tau=bool(options)), "NumPy", numpy)
+    with mock.patch.dict(ENVIRONMENT, AVX2):
+        graph(bench)
+        band(bench)
 
 
 def budget(bench: Bench) -> None:
@@ -54,15 +50,6 @@ def budget(bench: Bench) -> None:
         row(f"`run --memory 400MB`, 1,000 × 200,000, chunks of {chunks}", tight, "no budget", free)
 
 
-def tall(bench: Bench) -> None:
-    store = bench.store(200_000, 2000)
-    numpy = bench.script("baseline.py", "graph", store, 0.2)
-    ours = bench.streamcov("graph", store, "--threshold", 0.2, "--memory", "400MB")
-    assert ours.json["graph"]["edges"] == numpy.json["edges"]
-    row("`graph --memory 400MB`, 200,000 × 2,000, t = 0.2", ours, "NumPy", numpy)
-    row("`run --memory 400MB`, the same", bench.streamcov("run", store, "--memory", "400MB"))
-
-
 def small(bench: Bench) -> None:
     bench.warm()
     row("`run`, 200 × 1,500", bench.streamcov("run", bench.store(200, 1500)))
@@ -70,4 +57,4 @@ def small(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    main([graph, avx2, band, budget, tall, small])
+    main([graph, band, every_tau, avx2, budget, small])

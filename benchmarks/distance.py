@@ -17,9 +17,9 @@ def globe_store(bench: Bench) -> Path:
 
 def globe(bench: Bench) -> None:
     store = globe_store(bench)
-    bench.streamcov("band", store, "--select", "lat=0:9")  # compiles
+    bench.streamcov("band", store, "--select", "lat=0:19", "--memory", "1GB")  # compiles
     numpy = bench.script("baseline.py", "curve", store)
-    for options in ((), ("--no-report",), ("--no-report", "--no-estimate")):
+    for options in ((), (), (), ("--no-estimate",)):
         ours = bench.streamcov("band", store, "--memory", "1GB", *options)
         assert ours.json["band"]["certified"]
         job = f"`{' '.join(('band --memory 1GB', *options))}`, 200 × 259,920, τ = {ours.json['band']['tau']} km"

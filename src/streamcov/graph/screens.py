@@ -50,14 +50,14 @@ def tile_of(left: slice, right: slice, found: NDArray[np.int32], count: int) -> 
 
 
 def _sift_strip(
-    sums: NDArray[np.float32], strip: slice, right: slice, marks: tuple[Marks, Marks], floor: float
+    sums: NDArray[np.float32], strip: slice, right: slice, marks: tuple[Marks, Marks], floor: float, column: int = 0
 ) -> Tiles:
-    """`sums` is (right, strip), and `marks` are those of the strip and of `right`."""
+    """`sums` is (right, strip) from its `column` on, and `marks` are those of the strip and of `right`."""
     found = np.empty(CAPACITY, np.int32)
     for tile in spans(max(right.start, strip.start), right.stop, TILE):
         rows, offset = _within(tile, right), tile.start - strip.start
         count = int8.sift(
-            sums[rows], marks[0], marks[1][:, rows].copy(), 0, length(tile), offset, floor, found, 0, CAPACITY
+            sums[rows], column, marks[0], marks[1][:, rows].copy(), 0, length(tile), offset, floor, found, 0, CAPACITY
         )
         yield from tile_of(strip, tile, found, count)
 
@@ -91,10 +91,14 @@ class Float32Screen:
         # For unit vectors, each rounding on the way to a sum costs at most EPSILON.
         floor = t - (SLACK + 1.01 * EPSILON * (ROW_BLOCK + len(row_blocks))) * self.margins.magnification
 
+        known: dict[tuple[int, int], NDArray[np.float32]] = {}
+
         @lru_cache(maxsize=2)  # the left side stays, if it is one block of rows
         def side(start: int, stop: int, block: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
             z = nodes.data.read(compact(nodes.positions(slice(start, stop))), row_blocks[block], np.float32)
-            return z, np.einsum("ij,ij->i", z, z)
+            if (start, block) not in known:
+                known[start, block] = np.einsum("ij,ij->i", z, z)
+            return z, known[start, block]
 
         for first, second in blocks(left, right, self.block_width):
             sums, squares = None, [np.zeros(length(own)) for own in (first, second)]
@@ -105,7 +109,7 @@ class Float32Screen:
             left_marks, marks = self._marks(first, second, squares[0]), self._marks(second, first, squares[1])
             for strip in spans(first.start, first.stop, TILE):
                 own = _within(strip, first)
-                yield from _sift_strip(sums[:, own].copy(), strip, second, (left_marks[:, own].copy(), marks), floor)
+                yield from _sift_strip(sums, strip, second, (left_marks[:, own].copy(), marks), floor, own.start)
 
     def _marks(self, own: slice, partners: slice, squares: NDArray[np.float64]) -> Marks:
         early = self.n_rows < self.margins.nodes.data.n

@@ -319,6 +319,7 @@ def _may_reach(total: float, left: NDArray[np.float32], i: int, own: tuple[float
 @summing_kernel
 def sift(
     sums: NDArray[np.float32],
+    column: int,
     left: NDArray[np.float32],
     right: NDArray[np.float32],
     first: int,
@@ -331,21 +332,22 @@ def sift(
 ) -> int:
     """Append to ``found[:count]`` the pairs whose |r| may reach `floor`; give the new count, or DENSE past `limit`.
 
-    `sums` holds the right variables from `first` to `stop` against all left ones, and the sides are their marks. Left
-    variable i precedes right variable j if ``i < j + offset``, and only such pairs count. A pair is ``j * TILE + i``.
+    `sums` holds the right variables from `first` to `stop` against the left ones from its `column` on, and the
+    sides are their marks. Left variable i precedes right variable j if ``i < j + offset``, and only such pairs count.
+    A pair is ``j * TILE + i``.
     """
     for j in range(first, stop):
         row, width, reached = np.uint64(j - first), min(left.shape[1], j + offset), np.int32(0)
         own = right[STEP, j], np.float32(1 + right[ERROR, j]), right[TAIL, j], np.float32(floor - right[ERROR, j])
         for i in range(width):
-            reached = np.int32(reached + np.int32(_may_reach(sums[row, i], left, i, own)))
+            reached = np.int32(reached + np.int32(_may_reach(sums[row, np.uint64(column + i)], left, i, own)))
         if not reached:
             continue
         if count + width > limit:
             return DENSE
         for i in range(width):
             found[count] = j * TILE + i
-            count += _may_reach(sums[row, i], left, i, own)
+            count += _may_reach(sums[row, np.uint64(column + i)], left, i, own)
     return count
 
 
@@ -373,7 +375,7 @@ def scan(
         for first in range(tile * TILE, end, height):
             stop = min(first + height, end)
             multiply(number, strip, rows, first, stop, sums, True)
-            count = sift(sums, left, right, first, stop, offset, floor, found, count, total + CAPACITY)
+            count = sift(sums, 0, left, right, first, stop, offset, floor, found, count, total + CAPACITY)
             if count == DENSE:
                 break
         dense[tile], total = count == DENSE, max(total, count)

@@ -4,6 +4,7 @@ The band needs many thin and ragged products. BLAS would copy both sides again f
 rectangle, which together take over a third of its time.
 """
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ Floats = NDArray[np.float64]
 
 GROUP = 24
 VECTORS = 3  # across a register tile, which has as many rows as a vector has lanes
-DEPTH = 256  # of one pass over the groups
+DEPTH = 512  # of one pass over the groups
 CACHED_DEPTH = 3000  # of all the right groups that stay in L2 while the left ones go by
 
 
@@ -32,6 +33,9 @@ def _emit_product(builder: Any, arguments: Any) -> None:
     with cgutils.for_range(builder, I64(across * GROUP // lanes)) as part:
         row = emit.at(0, builder.udiv(part.index, I64(across)), lanes)
         column = emit.at(0, builder.urem(part.index, I64(across)), VECTORS * lanes)
+        corner = emit.at(emit.at(out, row, out_bytes), column, 8)
+        for r, line in itertools.product(range(lanes), range(0, 8 * VECTORS * lanes, LINE_BYTES)):
+            emit.prefetch(emit.at(emit.at(corner, r, out_bytes), line, 1))
         for slot in (slot for own in slots for slot in own):
             builder.store(kind(None), slot)
         with cgutils.for_range(builder, depth) as step:
@@ -43,7 +47,6 @@ def _emit_product(builder: Any, arguments: Any) -> None:
                 value = emit.broadcast(emit.at(rows, r, 8), kind)
                 for slot, vector in zip(own, vectors, strict=True):
                     builder.store(emit.call(f"llvm.fmuladd.v{lanes}f64", kind, value, vector, builder.load(slot)), slot)
-        corner = emit.at(emit.at(out, row, out_bytes), column, 8)
         places = ((r, v, slot) for r, own in enumerate(slots) for v, slot in enumerate(own))
         emit.put([(emit.at(emit.at(corner, r, out_bytes), v, 8 * lanes), builder.load(s)) for r, v, s in places], fresh)
 

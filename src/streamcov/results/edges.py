@@ -26,12 +26,16 @@ def edge_bytes(more: Sequence[str] = ()) -> int:
 
 
 def _schema(more: Sequence[str]) -> pa.Schema:
-    return pa.schema({"i": pa.int32(), "j": pa.int32(), "r": pa.float64(), "n": pa.int32()} | dict.fromkeys(more, "f8"))
+    kinds = {"i": pa.int32(), "j": pa.int32(), "r": pa.float64(), "n": pa.int32()} | dict.fromkeys(more, pa.float64())
+    return pa.schema(pa.field(name, kind, nullable=False) for name, kind in kinds.items())
 
 
 def _open_part(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    ends = dict.fromkeys("ij", "DELTA_BINARY_PACKED")
-    return pq.ParquetWriter(path, schema, compression="none", use_dictionary=["n"], column_encoding=ends)
+    """Nulls, dictionaries and the statistics of floats would double the time to write."""
+    counts = dict.fromkeys("ijn", "DELTA_BINARY_PACKED")
+    return pq.ParquetWriter(
+        path, schema, compression="none", use_dictionary=False, column_encoding=counts, write_statistics=["i", "j"]
+    )
 
 
 class EdgeWriter:

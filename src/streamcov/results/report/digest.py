@@ -38,11 +38,14 @@ class _Squares:
 
 def digest_edges(graph: Graph, p: int) -> tuple[Binned, pd.DataFrame]:
     """The share of pairs that are edges, and the strongest edges."""
-    squares, strongest = _Squares(p), []
+    squares, strongest, cut = _Squares(p), [], 0.0
     for batch in graph.batches():
         squares.add(batch["i"], batch["j"])
         size = abs(batch.get("score", batch.get("s", batch["r"])))
-        top = np.argpartition(-size, min(STRONGEST, len(size) - 1))[:STRONGEST]
+        top = np.flatnonzero(size >= cut)
+        if len(top) > STRONGEST:
+            top = top[np.argpartition(-size[top], STRONGEST)[:STRONGEST]]
+            cut = float(size[top].min())
         strongest.append({name: column[top] for name, column in (batch | {"size": size}).items()})
     table = pd.DataFrame({name: np.concatenate([each[name] for each in strongest]) for name in [*strongest, {}][0]})
     if len(table):
