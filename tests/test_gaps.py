@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 import streamcov
 from streamcov.graph import compound
-from streamcov.kernels import int8
+from streamcov.kernels.dialects import compiled_dialects
 
 import oracle
 from samples import B, assert_edges, assert_pairwise, assert_result, chain, correlations, with_gaps
 
-every_screen = pytest.mark.parametrize("screen", [*(d.name for d in int8.compiled_dialects()), "float32", "float64"])
+every_screen = pytest.mark.parametrize("screen", [*(d.name for d in compiled_dialects()), "float64"])
 
 
 def test_small_cases():
@@ -99,7 +99,7 @@ def test_gaps_do_not_move_tau(kind):
         assert streamcov.banded_covariance(with_gaps(x, chance[kind], seed)).tau == 5
 
 
-@pytest.mark.parametrize("screen", [dialect.name for dialect in int8.compiled_dialects()])
+@pytest.mark.parametrize("screen", [dialect.name for dialect in compiled_dialects() if not dialect.floats])
 @pytest.mark.parametrize(("n", "share", "tails"), [(400, 0.3, 99), (1100, 0.7, 99), (500, 0.25, 2)])
 def test_many_gaps_are_screened_with_their_masks(monkeypatch, screen, n, share, tails):
     sifted, sift = [], compound.sift_overlaps

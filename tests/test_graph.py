@@ -9,22 +9,23 @@ from hypothesis import strategies as st
 
 import streamcov
 from streamcov.graph import screening
-from streamcov.kernels import int8, processor
+from streamcov.kernels import processor
+from streamcov.kernels.dialects import DIALECTS, compiled_dialects
 from streamcov.options import SCREENS
 
 import oracle
 from samples import R_AB, B, W, assert_edges, chain
 
-HERE = [dialect.name for dialect in int8.compiled_dialects()]
-every_screen = pytest.mark.parametrize("screen", [*HERE, "float32", "float64"])
+HERE = [dialect.name for dialect in compiled_dialects()]
+every_screen = pytest.mark.parametrize("screen", [*HERE, "float64"])
 
 
 def test_every_dialect_of_this_processor_passes_its_trial():
     assert {dialect.name for dialect in processor.working_dialects()} == set(HERE)
-    assert {dialect.name for dialect in int8.DIALECTS} < set(SCREENS)
+    assert {dialect.name for dialect in DIALECTS} < set(SCREENS)
 
 
-@pytest.mark.skipif(not HERE, reason="LLVM builds for the host's architecture")
+@pytest.mark.skipif("avx2" not in HERE, reason="LLVM builds for the host's architecture")
 @pytest.mark.parametrize(
     ("cpu", "features", "instructions"),
     [
@@ -37,9 +38,9 @@ def test_every_dialect_of_this_processor_passes_its_trial():
 def test_the_kernel_compiles_for_other_processors(tmp_path, cpu, features, instructions):
     script = """
 import numba
-from streamcov.kernels import int8
+from streamcov.kernels.screen import multiply
 types = "int64, int32[:, :, :, ::1], int32[:, :, :, ::1], int64, int64, float32[:, ::1], boolean"
-compiled = numba.njit(f"void({types})")(int8.multiply.py_func)
+compiled = numba.njit(f"void({types})")(multiply.py_func)
 print(compiled.inspect_asm(compiled.signatures[0]))
 """
     target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
@@ -48,10 +49,10 @@ print(compiled.inspect_asm(compiled.signatures[0]))
 
 
 def test_a_kernel_that_disagrees_with_numpy_is_not_used(monkeypatch):
-    monkeypatch.setattr(int8, "multiply", lambda *_: None)
-    monkeypatch.setattr(screening, "working_dialects", processor.working_dialects.__wrapped__)
+    monkeypatch.setattr("streamcov.kernels.screen.multiply", lambda *_: None)
+    monkeypatch.setattr(processor, "working_dialects", processor.working_dialects.__wrapped__)
     graph = streamcov.correlation_graph(W, threshold=0.7)
-    assert graph.summary["screen"] == "float32"
+    assert graph.summary["screen"] == "float64"
     assert_edges(graph, oracle.edges(W, 0.7))
     with pytest.raises(streamcov.InputError, match="cannot run --screen avx2"):
         streamcov.correlation_graph(W, screen="avx2")
@@ -185,7 +186,7 @@ def test_edges_that_the_sample_misses_still_count_against_max_output():
     assert streamcov.correlation_graph(x, threshold=0.99, max_output="30kB").n_edges == 1500
 
 
-@pytest.mark.parametrize("screen", [*HERE, "float32"])
+@pytest.mark.parametrize("screen", HERE)
 @pytest.mark.parametrize("memory", ["1GB", "64MB"])
 def test_a_screen_that_stops_early_keeps_edges_made_in_the_last_rows(monkeypatch, screen, memory):
     monkeypatch.setattr(screening, "_screened_rows", lambda *_: 301)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamcov.band.by_distance import BINNING_COST
-from streamcov.graph.screening import FLOAT32_COST, PAIR_COSTS, choose_dialects
+from streamcov.graph.screening import PAIR_COSTS, choose_dialects
 from streamcov.graph.sweep import panel_width
 from streamcov.job import Job, Summary
 from streamcov.results.edges import edge_bytes
@@ -51,7 +51,7 @@ def _graph(job: Job) -> tuple[Summary, float]:
     plan, options = job.plan, job.options
     panels, pairs = -(-plan.p // panel_width(plan, plan.p)), math.comb(plan.p, 2)
     screens = [PAIR_COSTS[dialect.name] for dialect in choose_dialects(options.screen, job.executor)]
-    each = SCREEN_COST * min(screens, default=FLOAT32_COST) * (1 + 2 * (options.score == "adaptive"))
+    each = SCREEN_COST * min(screens, default=1 / SCREEN_COST) * (1 + 2 * (options.score == "adaptive"))
     cost = pairs * (each * plan.n + 4) * RULE_COSTS.get(options.threshold.rule, 1)
     return {"pairs": pairs, "tasks": math.comb(panels + 1, 2), "bytes_per_edge": edge_bytes()}, cost
 

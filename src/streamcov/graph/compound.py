@@ -12,10 +12,11 @@ from numpy.typing import NDArray
 from streamcov.graph.nodes import Nodes
 from streamcov.graph.score import ADAPTIVE
 from streamcov.graph.screens import NoScreen, Tiles, tile_of
-from streamcov.kernels import int8
+from streamcov.kernels.codes import ERROR, STEP, pack_rows, pack_strip, quantise
 from streamcov.kernels.compound import sift_adaptive, sift_overlaps
-from streamcov.kernels.int8 import CAPACITY, DENSE, ERROR, STEP, TILE, Dialect
+from streamcov.kernels.dialects import Dialect
 from streamcov.kernels.processor import working_dialects
+from streamcov.kernels.screen import CAPACITY, DENSE, TILE, multiply
 from streamcov.kernels.vectors import aligned
 from streamcov.runtime.grid import compact, length, spans
 from streamcov.runtime.standardised import CACHED_VALUES
@@ -52,20 +53,20 @@ class CompoundScreen:
             z[~mask] = 0
             cuts = LARGEST_SQUARE / np.count_nonzero(mask, axis=1)
             squares: NDArray[np.float64] = np.minimum(z * z, cuts[:, None])
-            parts = [int8.quantise(z, abs(z).max(axis=1), dialect), int8.quantise(squares, cuts, dialect)]
+            parts = [quantise(z, abs(z).max(axis=1), dialect), quantise(squares, cuts, dialect)]
             marks.append([*(m[k] for _, m in parts for k in (STEP, ERROR)), np.linalg.norm(squares, axis=1)])
             if not self._adaptive:  # exact, in steps of 1
-                parts.append(int8.quantise(mask.astype(float), np.full(len(z), float(dialect.largest)), dialect))
+                parts.append(quantise(mask.astype(float), np.full(len(z), float(dialect.largest)), dialect))
             codes.append([code for code, _ in parts])
         whole = map(np.concatenate, zip(*codes, strict=True))
-        packed = [int8.pack_strip(code, dialect) if as_strip else int8.pack_rows(code) for code in whole]
+        packed = [pack_strip(code, dialect) if as_strip else pack_rows(code) for code in whole]
         return packed, np.concatenate(marks, axis=1, dtype=np.float32)
 
     def _survivors(
         self, left: Side, right: Side, offset: int, t: float, sums: NDArray[np.float32]
     ) -> NDArray[np.int32]:
         for (own, other), out in zip(ADAPTIVE_PRODUCTS if self._adaptive else OVERLAP_PRODUCTS, sums, strict=False):
-            int8.multiply(self.dialect.number, left[0][own], right[0][other], 0, right[1].shape[1], out, True)
+            multiply(self.dialect.number, left[0][own], right[0][other], 0, right[1].shape[1], out, True)
         passed = np.zeros((TILE, TILE), bool)
         if self._adaptive:
             sift_adaptive(sums, left[1], right[1], offset, t, self.nodes.data.n, passed)

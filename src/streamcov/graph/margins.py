@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from streamcov.graph.nodes import Nodes
 from streamcov.graph.threshold import Floats
-from streamcov.kernels.int8 import ERROR
+from streamcov.kernels.codes import ERROR
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import Index, compact, spans
 from streamcov.runtime.panels import Panels

@@ -15,7 +15,7 @@ from streamcov.graph.screens import blocks
 from streamcov.graph.setting import Setting
 from streamcov.graph.tally import at_least, ladder
 from streamcov.graph.threshold import Floats
-from streamcov.kernels.int8 import TILE
+from streamcov.kernels.screen import TILE
 from streamcov.results.edges import edge_bytes
 from streamcov.runtime.execute import Task
 from streamcov.runtime.resources import size_text

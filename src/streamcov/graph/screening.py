@@ -13,10 +13,11 @@ from streamcov.graph.compound import CompoundScreen
 from streamcov.graph.margins import Margins, Marks
 from streamcov.graph.nodes import Nodes
 from streamcov.graph.score import ADAPTIVE
-from streamcov.graph.screens import Float32Screen, Int8Screen, NoScreen, Screen, ScreenByGaps, tails
-from streamcov.kernels import int8
-from streamcov.kernels.int8 import TAIL, TILE, Dialect
-from streamcov.kernels.processor import working_dialects
+from streamcov.graph.screens import NoScreen, ProductScreen, Screen, ScreenByGaps
+from streamcov.kernels.codes import TAIL, quantise
+from streamcov.kernels.dialects import Dialect
+from streamcov.kernels.processor import dialects_for, working_dialects
+from streamcov.kernels.screen import TILE
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import Grid, compact, length, spans
 from streamcov.runtime.panels import Panels, Workspace, WritablePanels
@@ -26,40 +27,54 @@ from streamcov.runtime.variables import Variables
 
 CROWDED = 2.2  # at fewer standard errors than this, so many pairs pass by chance that a screen is wasted
 # The time of one pair, roughly, by each way to its product.
-PAIR_COSTS = {"avx512-folded": 0.8, "avx512-vnni": 1.0, "avx-vnni": 2.0, "avx2": 2.2}
-FLOAT32_COST, RECHECK_COST = 6.0, 120.0
+PAIR_COSTS = {"avx512-folded": 0.8, "avx512-vnni": 1.0, "avx-vnni": 2.0, "avx2": 2.2, "float32": 4.5}
+RECHECK_COST = 120.0
 NODES_PER_TRIED, FEWEST_TRIED = 64, 64  # on each side of the tile that early stops are tried on
-STOPS = 32
+STOPS = 64
 MASKED_COST = 4  # in plain screens; low, since a recheck with gaps is dear too
 
 
-def choose_dialects(option: str, executor: Executor) -> list[Dialect]:
-    """The 8-bit dialects that the option allows and one of the workers can run, the fastest first."""
-    if option in (NoScreen.name, Float32Screen.name):
-        return []
-    (working,) = executor.run("Processor", [Task(working_dialects)])
-    allowed = [dialect for dialect in working if option in ("auto", dialect.name)]
-    if not allowed and option != "auto":
-        names = ", ".join(["auto", *(dialect.name for dialect in working), Float32Screen.name, NoScreen.name])
+def _allowed(option: str) -> list[Dialect]:
+    if not (allowed := dialects_for(option)) and option != "auto":
+        names = ", ".join(["auto", *(dialect.name for dialect in working_dialects()), NoScreen.name])
         raise InputError(f"This processor cannot run --screen {option}. Give one of: {names}.")
     return allowed
 
 
+def choose_dialects(option: str, executor: Executor) -> list[Dialect]:
+    """Those that the option allows and one of the workers can run."""
+    return [] if option == NoScreen.name else executor.run("Processor", [Task(partial(_allowed, option))])[0]
+
+
 def _encode(
-    nodes: Nodes, dialect: Dialect, n_rows: int, codes: WritablePanels, box: int, peaks: NDArray[np.float64]
+    nodes: Nodes,
+    dialect: Dialect,
+    n_rows: int,
+    codes: WritablePanels | None,
+    box: int,
+    own: slice,
+    peaks: NDArray[np.float64],
 ) -> Marks:
-    positions, parts = nodes.positions(*codes.variables.slices(box)), []
+    positions, parts = nodes.positions(own), []
+    marks = np.zeros((3, len(positions)), np.float32)
     for group in spans(0, len(positions), max(1, CACHED_VALUES // n_rows)):
         z = nodes.data.read(compact(positions[group]), slice(0, n_rows))
-        code, marks = int8.quantise(z, peaks[group], dialect)
+        if codes:
+            code, marks[:, group] = quantise(z, peaks[group], dialect)
+            parts.append(code.reshape(len(z), -1))
         if n_rows < nodes.data.n:
-            marks[TAIL] = tails(np.einsum("ij,ij->i", z, z))
-        parts.append((code.reshape(len(z), -1), marks))
-    codes.write(box, 0, np.concatenate([code for code, _ in parts]))
-    return np.concatenate([marks for _, marks in parts], axis=1)
+            marks[TAIL, group] = _tails(np.einsum("ij,ij->i", z, z))
+    if codes:
+        codes.write(box, 0, np.concatenate(parts))
+    return marks
 
 
-def _rows_worth_screening(margins: Margins, dialect: Dialect | None, t: float, table: Panels) -> int:
+def _tails(squares: NDArray[np.floating]) -> NDArray[np.floating]:
+    """The length that is left of unit vectors after these squares, rounded up."""
+    return np.sqrt((1 - squares).clip(0) + 1e-9)
+
+
+def _rows_worth_screening(margins: Margins, dialect: Dialect, t: float, table: Panels) -> int:
     """The later rows can add no more than the product of their lengths, so a screen may stop early.
 
     The sooner it does, the more pairs are left to recheck. This counts them in one tile of the nodes in `table`, which
@@ -76,19 +91,19 @@ def _rows_worth_screening(margins: Margins, dialect: Dialect | None, t: float, t
             products += z[:half] @ z[half:].T
             squares += np.einsum("ij,ij->i", z, z)
         marks = np.array(
-            [np.ones(len(tried)), dialect.likely_error(peaks, stop, n) if dialect else 0 * peaks, tails(squares)],
+            [np.ones(len(tried)), dialect.likely_error(peaks, stop, n), _tails(squares)],
             np.float32,
         )
         step, error, tail = margins.widened(marks, tried, nodes.middle)
         most = abs(products) * np.outer(step[:half], step[half:]) + np.outer(tail[:half], tail[half:])
         passed = np.mean(most + error[:half, None] + error[half:] >= t)
-        costs.append((PAIR_COSTS[dialect.name] if dialect else FLOAT32_COST) * stop / n + RECHECK_COST * passed)
+        costs.append(PAIR_COSTS[dialect.name] * stop / n + RECHECK_COST * passed)
     return stops[int(np.argmin(costs))]
 
 
 def _screened_rows(
     margins: Margins,
-    dialect: Dialect | None,
+    dialect: Dialect,
     t: float,
     peaks: NDArray[np.float64],
     workspace: Workspace,
@@ -112,11 +127,8 @@ def _cost(dialect: Dialect, t: float, peak: float, n: int) -> float:
     return PAIR_COSTS[dialect.name] + _recheck_cost(t - 2 * dialect.likely_error(peak, n, n), n)
 
 
-def best_dialect(option: str, dialects: list[Dialect], t: float, peaks: NDArray[np.float64], n: int) -> Dialect | None:
-    """None if float32 is faster."""
-    costs = {dialect: _cost(dialect, t, float(np.median(peaks)), n) for dialect in dialects}
-    dialect = min(costs, key=costs.__getitem__, default=None)
-    return None if dialect and option == "auto" and costs[dialect] > FLOAT32_COST + _recheck_cost(t, n) else dialect
+def best_dialect(dialects: list[Dialect], t: float, peaks: NDArray[np.float64], n: int) -> Dialect | None:
+    return min(dialects, key=partial(_cost, t=t, peak=float(np.median(peaks)), n=n), default=None)
 
 
 def _ragged(margins: Margins, dialect: Dialect, t: float, peaks: NDArray[np.float64]) -> frozenset[tuple[int, int]]:
@@ -135,49 +147,40 @@ def _ragged(margins: Margins, dialect: Dialect, t: float, peaks: NDArray[np.floa
     return frozenset((a, b) for (a, left), (b, right) in pairs if is_blunt(left, right))
 
 
-def _int8_screen(
+def _product_screen(
+    margins: Margins,
     dialect: Dialect,
-    fallback: Float32Screen,
+    t: float,
     peaks: NDArray[np.float64],
     workspace: Workspace,
     plan: Plan,
     executor: Executor,
-) -> Int8Screen:
-    nodes, n_rows = fallback.margins.nodes, fallback.n_rows
-    words = math.prod(dialect.code_shape(n_rows))
-    boxes = Grid.regular(len(nodes), max(1, min(plan.task_bytes // 8, 2**23 if plan.in_memory else 2**25) // n_rows))
-    codes = workspace.panels(boxes, Grid.regular(words), np.int32)
-    encode = partial(_encode, nodes, dialect, n_rows, codes)
-    tasks = [Task(partial(encode, box, peaks[boxes.slices(box)])) for box in range(len(boxes))]
+) -> ProductScreen:
+    n_rows = _screened_rows(margins, dialect, t, peaks, workspace, executor)
+    boxes = Grid.regular(len(peaks), max(1, min(plan.task_bytes // 8, 2**23 if plan.in_memory else 2**25) // n_rows))
+    words = Grid.regular(math.prod(dialect.code_shape(n_rows)))
+    codes = None if dialect.floats else workspace.panels(boxes, words, np.int32)
+    encode = partial(_encode, margins.nodes, dialect, n_rows, codes)
+    tasks = [Task(partial(encode, box, *boxes.slices(box), peaks[boxes.slices(box)])) for box in range(len(boxes))]
     marks = workspace.table(*np.concatenate(executor.run("Rounding", tasks), axis=1))
-    # Both sides' codes and a packed strip take a third of a task; the recheck and the edges take the rest.
-    tiles = (plan.task_bytes // 3 // (4 * words * TILE) - 1) // 2
-    return Int8Screen(dialect, codes, marks, TILE * max(0, min(tiles, 32)), fallback)
+    return ProductScreen(dialect, margins, n_rows, codes, marks, plan.task_bytes)
 
 
 def make_screen(
     option: str, dialects: list[Dialect], variables: Variables, nodes: Nodes, t: float, plan: Plan, executor: Executor
 ) -> Screen:
     """The forced screen, or the coarsest one that still rules most pairs out."""
-    n, workspace = variables.n, variables.workspace
-    if option == NoScreen.name or (option == "auto" and t < CROWDED / math.sqrt(n)):
+    n, peaks = variables.n, variables.peak[nodes.positions(slice(0, len(nodes)))]
+    dialect = best_dialect(dialects, t, peaks, n)
+    if dialect is None or (option == "auto" and t < CROWDED / math.sqrt(n)):
         return NoScreen()
-    peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
-    dialect = best_dialect(option, dialects, t, peaks, n)
-    compound_width = TILE * (plan.task_bytes // (8 * n * TILE) - 3)
-    compound = CompoundScreen(nodes, dialect, compound_width) if dialect and compound_width > 0 else None
+    width = TILE * (plan.task_bytes // (8 * n * TILE) - 3)
+    compound = CompoundScreen(nodes, dialect, width) if width > 0 and not dialect.floats else None
     if nodes.score.name == ADAPTIVE:
         return compound or NoScreen()
-    # A block's bytes: its sums twice over, and two sides of raw values, float32 or deep codes.
-    widths = (TILE * k for k in (4, 3, 2) if 8 * (TILE * k) ** 2 + 40 * ROW_BLOCK * TILE * k <= plan.task_bytes // 2)
     margins = Margins.of(nodes, variables, plan, executor)
-    float32 = Float32Screen(
-        margins, next(widths, TILE), _screened_rows(margins, dialect, t, peaks, workspace, executor)
-    )
-    if dialect is None:
-        return float32
     usual, ragged = (
-        _int8_screen(dialect, float32, peaks, workspace, plan, executor),
+        _product_screen(margins, dialect, t, peaks, variables.workspace, plan, executor),
         _ragged(margins, dialect, t, peaks),
     )
     return ScreenByGaps(nodes, usual, compound, ragged) if compound and ragged else usual

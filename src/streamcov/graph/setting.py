@@ -13,7 +13,7 @@ from streamcov.graph.score import COVARIANCE, Score
 from streamcov.graph.screening import choose_dialects, make_screen
 from streamcov.graph.screens import Screen
 from streamcov.graph.threshold import critical_r
-from streamcov.kernels.int8 import Dialect
+from streamcov.kernels.dialects import Dialect
 from streamcov.options import Options
 from streamcov.pairwise import Correlations
 from streamcov.runtime.execute import Executor

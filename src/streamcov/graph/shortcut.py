@@ -31,7 +31,7 @@ from streamcov.storage import copy, load_arrays, save_array
 
 T = TypeVar("T")
 LENGTHS = "lengths.npy"
-MARGIN = 0.025  # serves about 1% of new rows for Gaussian data
+GROWTH = 1 / 32  # the g that a floor allows for, which serves about 1% of new rows for Gaussian data
 FEW_PAIRS, PAIRS_PER_PRODUCT = 100_000, 5e-7  # more kept pairs than these would slow the first run by some percent
 MOST_SUSPECTS = 0.25  # beyond this share, a whole sweep costs little more and gives a fresh state
 RECHECK_PAIRS = 2048
@@ -58,7 +58,7 @@ def floor_to_keep(setting: Setting, sample: Sample) -> float | None:
     """None if no state is worth keeping."""
     if obstacle(setting) or not setting.keeps_state:
         return None
-    floor = sample.rule.t - min(MARGIN, sample.rule.t / 8)
+    floor = sample.rule.t - min(GROWTH * (1 - sample.rule.t), sample.rule.t / 8)
     kept = sample.reaching[max(0, int(sample.thresholds.searchsorted(floor, "right")) - 1)] * sample.scale
     return floor if kept <= FEW_PAIRS + PAIRS_PER_PRODUCT * setting.nodes.n_pairs * setting.variables.n else None
 

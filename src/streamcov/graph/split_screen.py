@@ -20,9 +20,10 @@ from streamcov.graph.setting import Setting
 from streamcov.graph.splits import Rows
 from streamcov.graph.sweep import block_tasks
 from streamcov.graph.threshold import Floats
-from streamcov.kernels import int8
-from streamcov.kernels.int8 import CAPACITY, DENSE, HEADER, TILE, Dialect
+from streamcov.kernels.codes import SPLITS, pack_rows, pack_strip, quantise
+from streamcov.kernels.dialects import HEADER, Dialect
 from streamcov.kernels.processor import working_dialects
+from streamcov.kernels.screen import CAPACITY, DENSE, TILE, scan_splits
 from streamcov.runtime.execute import Task
 from streamcov.runtime.grid import Grid, compact, length, spans
 from streamcov.runtime.panels import Panels, WritablePanels
@@ -52,7 +53,7 @@ class _Codes:
     dialect: Dialect
     shape: tuple[int, int, int]  # of one variable's: sets of rows, runs in each, and words
     words: WritablePanels  # by node
-    marks: WritablePanels  # by node, as `int8.scan_splits` describes
+    marks: WritablePanels  # by node, as `kernels.screen.scan_splits` describes
     held_tiles: int  # whose packed codes a task has room for
 
     def encode(self, nodes: Nodes, slots: Panels, n_splits: int, peaks: Floats, box: int) -> None:
@@ -61,7 +62,7 @@ class _Codes:
         sets, runs, words = self.shape
         places, laid = slots.read(slice(0, 1))[0], np.zeros((len(z), sets * runs * 4 * (words - HEADER)))
         laid[:, places] = z
-        codes, marks = int8.quantise(laid, peaks, self.dialect, (sets * runs, words))
+        codes, marks = quantise(laid, peaks, self.dialect, (sets * runs, words))
         held = laid.reshape(len(z), sets, -1)[:, :n_splits]
         shifts = held.sum(axis=2) / np.sqrt(len(places) - np.bincount(places // held.shape[2])[:n_splits])
         lengths = np.sqrt((1 - np.einsum("isk,isk->is", held, held) - shifts**2).clip(0))
@@ -78,17 +79,17 @@ class _Codes:
         survivors: list[list[np.ndarray]] = [[np.zeros(0, np.int32)] for _ in range(n_splits)]
         found, slack = np.empty((n_splits, CAPACITY), np.int32), SLACK + 16 * EPSILON * math.prod(self.shape[:2])
         tiles = lru_cache(self.held_tiles)(
-            lambda first: self._side(slice(first, min(first + TILE, right.stop)), int8.pack_rows)
+            lambda first: self._side(slice(first, min(first + TILE, right.stop)), pack_rows)
         )
         for strip in spans(left.start, left.stop, TILE):
-            packed, marks = self._side(strip, partial(int8.pack_strip, dialect=self.dialect))
+            packed, marks = self._side(strip, partial(pack_strip, dialect=self.dialect))
             marks = marks.T.copy()
             for first in range(max(right.start, strip.start), right.stop, TILE):
                 counts.append(np.full(n_splits, DENSE))
                 if self.dialect in working_dialects():
                     rows, row_marks = tiles(first)
                     operands = packed, rows, marks, row_marks, first - strip.start
-                    int8.scan_splits(self.dialect.number, *operands, t, slack, found, counts[-1])
+                    scan_splits(self.dialect.number, *operands, t, slack, found, counts[-1])
                 for own, pairs, count in zip(survivors, found, counts[-1].tolist(), strict=True):
                     own.append(pairs[: max(0, count)].copy())
         with replacing(folder / _name(left, right)) as path, path.open("wb") as file:
@@ -103,9 +104,9 @@ def screen_splits(setting: Setting, held_out: list[Rows], t: float) -> list[Reco
     if nodes.score.columns or n_splits < 3 or len(np.unique(every)) < len(every) or not t:
         return None
     peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
-    dialect = best_dialect(setting.options.screen, setting.dialects, t, peaks, n - len(held_out[0]))
+    dialect = best_dialect(setting.dialects, t, peaks, n - len(held_out[0]))
     sets = [rows for rows in (*held_out, np.delete(np.arange(n), every)) if len(rows)]
-    if dialect is None:
+    if dialect is None or dialect.floats:
         return None
     shape = len(sets), *dialect.code_shape(max(map(len, sets)))
     if 24 * TILE * math.prod(shape) > plan.task_bytes:
@@ -118,7 +119,7 @@ def screen_splits(setting: Setting, held_out: list[Rows], t: float) -> list[Reco
     with variables.workspace.temporary() as workspace:
         boxes, table = Grid.regular(len(nodes), plan.whole_variables(2 * n)), workspace.matrix(slots)
         words = workspace.panels(boxes, Grid.regular(math.prod(shape)), np.int32)
-        marks = workspace.panels(boxes, Grid.regular(int8.SPLITS + 2 * n_splits), np.float32)
+        marks = workspace.panels(boxes, Grid.regular(SPLITS + 2 * n_splits), np.float32)
         codes = _Codes(dialect, shape, words, marks, plan.task_bytes // (12 * TILE * math.prod(shape)))
         encode = partial(codes.encode, nodes, table, n_splits)
         setting.executor.run("Rounding", [Task(partial(encode, peaks[boxes.slices(k)], k)) for k in range(len(boxes))])

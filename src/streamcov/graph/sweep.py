@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamcov.graph.nodes import Nodes
 from streamcov.graph.score import ADAPTIVE, COVARIANCE, Edges
 from streamcov.graph.screens import Screen, blocks
-from streamcov.kernels.int8 import TILE
+from streamcov.kernels.screen import TILE
 from streamcov.results.edges import read_batches
 from streamcov.runtime.execute import Task
 from streamcov.runtime.grid import length

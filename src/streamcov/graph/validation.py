@@ -21,7 +21,7 @@ from streamcov.graph.split_screen import screen_splits
 from streamcov.graph.splits import Rows, held_out_sets
 from streamcov.graph.sweep import sweep_tasks
 from streamcov.graph.threshold import Floats
-from streamcov.kernels.int8 import TILE
+from streamcov.kernels.screen import TILE
 from streamcov.pairwise import Correlations
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import even_spans, spans

@@ -1,7 +1,7 @@
 """Tests on several 8-bit products of each pair. Each marks in `passed` (right, left) the pairs that may be edges.
 
 `sums` holds the levels' products, each (right, left). A side's marks are the step and the error of its values, and
-then the step, the error and the length of its squares. `offset` is as for `int8.sift`.
+then the step, the error and the length of its squares. `offset` is as for `kernels.screen.sift`.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """The one numba wrapper.
 
 A cached kernel is not recompiled when a helper in another file changes, so each kernel
-lives in one file with its helpers and constants.
+lives in one file with its helpers. After changing a constant that kernels import, delete their cache.
 """
 
 from collections.abc import Callable

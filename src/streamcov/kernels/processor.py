@@ -1,28 +1,34 @@
-"""Which of the 8-bit dialects this processor runs rightly, and how fast."""
+"""Which dialects this processor runs rightly."""
 
-import timeit
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
-from streamcov.kernels import int8
+from streamcov.kernels import screen
+from streamcov.kernels.codes import float_codes, pack_rows, pack_strip, quantise
+from streamcov.kernels.dialects import HEADER, Dialect, compiled_dialects, suits
 
 
-def _trial_seconds(dialect: int8.Dialect) -> float | None:
-    """The time for a small tile, or None if its product is not NumPy's."""
-    z = np.random.default_rng(0).standard_normal((192, 1100))
+def _passes_trial(dialect: Dialect) -> bool:
+    """Whether a small tile's product is NumPy's. The values are whole numbers, so it is exact."""
+    z = np.random.default_rng(0).standard_normal((72, 1100))
     z /= np.linalg.norm(z, axis=1, keepdims=True)
-    codes, _ = int8.quantise(z, abs(z).max(axis=1), dialect)
-    levels = codes[:, :, int8.HEADER :].view(np.int8).reshape(len(z), -1).astype(float)
-    sums = int8.empty_sums(len(z))
-    sides = int8.pack_strip(codes, dialect), int8.pack_rows(codes)
-    product = partial(int8.multiply, dialect.number, *sides, 0, len(z), sums, True)
-    seconds = min(timeit.repeat(product, number=1, repeat=20))
-    return seconds if np.array_equal(sums[:, : len(z)], levels @ levels.T) else None
+    if dialect.floats:
+        levels = np.rint(300 * z).astype(np.float32)
+        codes = float_codes(levels, dialect, dialect.code_shape(z.shape[1]))
+    else:
+        codes, _ = quantise(z, abs(z).max(axis=1), dialect)
+        levels = codes[:, :, HEADER:].view(np.int8).reshape(len(z), -1).astype(float)
+    sums = screen.empty_sums(len(z))
+    screen.multiply(dialect.number, pack_strip(codes, dialect), pack_rows(codes), 0, len(z), sums, True)
+    return np.array_equal(sums[:, : len(z)], levels @ levels.T)
 
 
 @cache
-def working_dialects() -> tuple[int8.Dialect, ...]:
-    """Those that pass the trial, fastest first."""
-    seconds = {dialect: time for dialect in int8.compiled_dialects() if (time := _trial_seconds(dialect))}
-    return tuple(sorted(seconds, key=seconds.__getitem__))
+def working_dialects() -> tuple[Dialect, ...]:
+    return tuple(filter(_passes_trial, compiled_dialects()))
+
+
+def dialects_for(option: str) -> list[Dialect]:
+    """Those that --screen allows."""
+    return [each for each in working_dialects() if option == each.name or (option == "auto" and suits(each))]

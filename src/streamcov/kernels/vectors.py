@@ -13,8 +13,12 @@ I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 LINE_BYTES = 64
 
 
-def target_has(*features: str) -> bool:
+def target_name() -> str:
     """Of the processor that numba compiles for."""
+    return cpu_target.target_context.codegen().magic_tuple()[1]
+
+
+def target_has(*features: str) -> bool:
     return {f"+{name}" for name in features} <= set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 
 

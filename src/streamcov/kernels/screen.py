@@ -1,16 +1,8 @@
-"""The screen: 8-bit products, and the test for pairs that may reach the threshold.
-
-A unit vector is rounded to ``step * levels + residual``, and `error` is the residual's length.
-Its *code* is an int32 array (runs, HEADER + words). A word holds four levels. A run's header holds two
-biases, for its use as a row and as a column, which cancel what a dialect adds to the true product.
-A code may leave out the last observations, and `tail` is the length of that part of the vector.
-*Marks* are float32 (3, variables): the steps, the errors and the tails.
+"""The products of codes, and the test for pairs that may reach the threshold.
 
 Plain loops do not compile to the dot-product instructions, so the inner loop is written as LLVM IR.
 """
 
-import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,80 +12,25 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from streamcov.kernels.codes import ERROR, SPLITS, STEP, TAIL
+from streamcov.kernels.dialects import COLUMN_BIAS, FOLDED, HEADER, NARROW, ROW_BIAS, ROWS, Dialect, compiled_dialects
 from streamcov.kernels.jit import kernel, summing_kernel
-from streamcov.kernels.vectors import I8, I16, I32, I64, Emitter, aligned, target_has
+from streamcov.kernels.vectors import I8, I16, I32, I64, Emitter, aligned
 
-ROWS = 6  # variables of one side that a register tile holds
 TILE = 384  # a multiple of every register tile's sides; at 1,000 observations it stays in L2
 CAPACITY = TILE * TILE // 16  # with more survivors, a float64 product of the tile is faster
 DENSE = -1  # the count of a tile with more survivors than that
 CACHED_WORDS = 320  # the deepest code of which a whole strip stays in L2
-STEP, ERROR, TAIL, SPLITS = range(4)  # `scan_splits` has further marks from SPLITS on
-ROW_BIAS, COLUMN_BIAS, HEADER = range(3)
-
-# PLAIN: one dot-product instruction a word.
-# FOLDED: of every three words a, b and c, the first two share one product by Winograd's identity
-#   a1·a2 + b1·b2 = (a1 + b2)·(b1 + a2) − a1·b1 − a2·b2.
-#   That gains a third on processors whose adders idle beside their multipliers.
-# NARROW: products are summed in 16 bits, for want of a dot-product instruction.
-PLAIN, FOLDED, NARROW = range(3)
-
-
-@dataclass(frozen=True, slots=True)
-class Dialect:
-    """One family of processors' way to multiply bytes."""
-
-    name: str
-    features: tuple[str, ...]
-    lanes: int  # 32-bit lanes in a vector
-    vectors: int  # vectors across a register tile
-    method: int
-
-    @property
-    def largest(self) -> int:
-        """The top level. A folded sum must fit a byte, and two narrow products must not saturate."""
-        return 127 if self.method == PLAIN else 63
-
-    @property
-    def columns(self) -> int:
-        return self.lanes * self.vectors
-
-    @property
-    def parts(self) -> int:
-        """The words of a run that one step takes."""
-        return 3 if self.method == FOLDED else 1
-
-    @property
-    def number(self) -> int:
-        """How kernels are told the dialect."""
-        return DIALECTS.index(self)
-
-    def likely_error(self, peak: Any, n_rows: int, n: int) -> Any:
-        """About the error in the first `n_rows` of a unit vector of n observations, with this largest size."""
-        least = 0.028 * math.sqrt(min(n_rows / 512, 1) * n_rows / n) if self.method == NARROW else 0
-        return np.maximum(peak / self.largest * math.sqrt(n_rows / 12), least)
-
-    def code_shape(self, n_observations: int) -> tuple[int, int]:
-        words = -(-n_observations // 4)
-        runs = -(-words // (128 if self.method == NARROW else 256))
-        return runs, HEADER + -(-words // (runs * self.parts)) * self.parts
-
-
-DIALECTS = (
-    Dialect("avx512-vnni", ("avx512vnni", "avx512bw"), 16, 4, PLAIN),
-    Dialect("avx512-folded", ("avx512vnni", "avx512bw"), 16, 3, FOLDED),
-    Dialect("avx-vnni", ("avxvnni", "avx2"), 8, 2, PLAIN),
-    Dialect("avx2", ("avx2",), 8, 2, NARROW),
-)
-
-
-def compiled_dialects() -> list[Dialect]:
-    """Those that numba's target processor has."""
-    return [dialect for dialect in DIALECTS if target_has(*dialect.features)]
 
 
 def _dot_step(builder: Any, dialect: Dialect, total: Any, unsigned: Any, signed: Any) -> Any:
-    """`total` plus the products of the bytes of two vectors."""
+    """`total` plus the products of the bytes, or floats, of two vectors."""
+    if dialect.floats:
+        total = Emitter(builder).call(f"llvm.fmuladd.v{dialect.lanes}f32", total.type, unsigned, signed, total)
+        if dialect.method == FOLDED:
+            # An empty instruction that still needs the factors keeps LLVM from putting the sum in their registers.
+            builder.asm(ir.FunctionType(ir.VoidType(), 3 * [total.type]), "", "v,v,v", [total, unsigned, signed], True)
+        return total
     if dialect.method != NARROW:
         name = f"llvm.x86.avx512.vpdpbusd.{32 * dialect.lanes}"
         return Emitter(builder).call(name, total.type, total, unsigned, signed)
@@ -104,7 +41,8 @@ def _dot_step(builder: Any, dialect: Dialect, total: Any, unsigned: Any, signed:
 
 def _emit_register_tile(builder: Any, dialect: Dialect, arguments: Any) -> None:
     columns, rows, words, ahead, out, out_bytes, fresh = arguments
-    lanes, floats = ir.VectorType(I32, dialect.lanes), ir.VectorType(ir.FloatType(), dialect.lanes)
+    floats = ir.VectorType(ir.FloatType(), dialect.lanes)
+    lanes, add = (floats, builder.fadd) if dialect.floats else (ir.VectorType(I32, dialect.lanes), builder.add)
     sum_type = ir.VectorType(I16, 16) if dialect.method == NARROW else lanes
     emit, vector_bytes = Emitter(builder), 4 * dialect.lanes
 
@@ -115,15 +53,15 @@ def _emit_register_tile(builder: Any, dialect: Dialect, arguments: Any) -> None:
         start = emit.at(columns, word, 4 * dialect.columns)
         return [emit.load(emit.at(start, v, vector_bytes), lanes) for v in range(dialect.vectors)]
 
-    def add_bytes(first: Any, second: Any) -> Any:
-        octets = ir.VectorType(I8, vector_bytes)
-        return builder.bitcast(builder.add(*(builder.bitcast(v, octets) for v in (first, second))), lanes)
+    def add_values(first: Any, second: Any) -> Any:
+        values = floats if dialect.floats else ir.VectorType(I8, vector_bytes)
+        return builder.bitcast(add(*(builder.bitcast(v, values) for v in (first, second))), lanes)
 
     def add_product(slot: Any, unsigned: Any, signed: Any) -> None:
         builder.store(_dot_step(builder, dialect, builder.load(slot), unsigned, signed), slot)
 
     def start(row: int, bias: Any) -> Any:
-        total = builder.add(broadcast(ROW_BIAS, row), bias)
+        total = add(broadcast(ROW_BIAS, row), bias)
         return cgutils.alloca_once_value(builder, builder.bitcast(total, sum_type))
 
     sums = [[start(r, bias) for bias in line(COLUMN_BIAS)] for r in range(ROWS)]
@@ -135,7 +73,7 @@ def _emit_register_tile(builder: Any, dialect: Dialect, arguments: Any) -> None:
             for r, slots in enumerate(sums):
                 row_a, row_b = (broadcast(word, r) for word in folded)
                 for slot, column_a, column_b in zip(slots, *lines, strict=True):
-                    add_product(slot, add_bytes(column_a, row_b), add_bytes(column_b, row_a))
+                    add_product(slot, add_values(column_a, row_b), add_values(column_b, row_a))
         vectors = line(plain)
         for r, slots in enumerate(sums):
             row = broadcast(plain, r)
@@ -148,7 +86,12 @@ def _emit_register_tile(builder: Any, dialect: Dialect, arguments: Any) -> None:
             total = builder.load(slot)
             if dialect.method == NARROW:
                 total = emit.call("llvm.x86.avx2.pmadd.wd", lanes, total, sum_type([1] * 16))
-            totals.append((emit.at(emit.at(out, r, out_bytes), v, vector_bytes), builder.sitofp(total, floats)))
+            totals.append(
+                (
+                    emit.at(emit.at(out, r, out_bytes), v, vector_bytes),
+                    total if dialect.floats else builder.sitofp(total, floats),
+                )
+            )
     emit.put(totals, fresh)
 
 
@@ -163,119 +106,6 @@ def _register_tile(_, number, columns, rows, words, ahead, out, out_bytes, fresh
         return context.get_dummy_value()
 
     return types.void(*7 * [types.int64], types.boolean), emit
-
-
-@summing_kernel
-def _longest_lane(z: NDArray[np.float64], run: int) -> float:
-    """The greatest length among the sets of observations that share a 16-bit sum."""
-    longest = 0.0
-    for start in range(0, len(z), run):
-        part, whole, odd = z[start : start + run], 0.0, 0.0
-        for k in range(len(part)):
-            whole += part[k] * part[k]
-            odd += part[k] * part[k] * (k >> 1 & 1)
-        longest = max(longest, odd, whole - odd)
-    return np.sqrt(longest)
-
-
-@summing_kernel
-def _round_run(z: NDArray[np.float64], step: float, largest: int, levels: NDArray[np.int8]) -> float:
-    """Round to `levels`, and give the residual's squared length."""
-    residual, inverse, top = 0.0, 1 / step, float(largest)
-    for k in range(len(z)):
-        level = min(max(np.rint(z[k] * inverse), -top), top)
-        levels[k] = np.int32(level)
-        residual += (z[k] - level * step) ** 2
-    return residual
-
-
-@kernel
-def _biases(levels: NDArray[np.int8], method: int) -> tuple[int, int]:
-    """A run's row and column bias. They undo the shift that `pack` adds, and the folded cross terms."""
-    whole = odd = middle = cross = 0
-    for k in range(len(levels)):
-        whole += levels[k]
-    if method == NARROW:  # one for each 16-bit lane
-        for k in range(len(levels)):
-            odd += levels[k] if k & 2 else 0
-        return (-64 * (whole - odd) & 0xFFFF) | (-64 * odd << 16), 0
-    if method == FOLDED:
-        for step in range(np.uint64(len(levels) // 12)):
-            for k in range(np.uint64(4)):
-                a = np.uint64(12) * step + k
-                middle += levels[a + np.uint64(4)]
-                cross += levels[a] * levels[a + np.uint64(4)]
-    return -128 * (whole - middle) - cross, -128 * middle - cross
-
-
-@kernel
-def _quantise(
-    z: NDArray[np.float64],
-    peaks: NDArray[np.float64],
-    largest: int,
-    method: int,
-    codes: NDArray[np.int32],
-    octets: NDArray[np.int8],
-    marks: NDArray[np.float32],
-) -> None:
-    run = 4 * (codes.shape[2] - HEADER)
-    # By Cauchy-Schwarz, lanes this short have products that fit 16 bits. Rounding adds half a level to each.
-    room = np.sqrt(32767.0) - 0.5 * np.sqrt(run / 2)
-    for i in range(len(z)):
-        step, residual = peaks[i] / largest, 0.0
-        if method == NARROW:
-            step = max(step, _longest_lane(z[i], run) / room)
-        for r in range(codes.shape[1]):
-            levels = octets[i, r][4 * HEADER :]
-            residual += _round_run(z[i][r * run : (r + 1) * run], step, largest, levels)
-            codes[i, r, ROW_BIAS], codes[i, r, COLUMN_BIAS] = _biases(levels, method)
-        marks[STEP, i], marks[ERROR, i] = step, np.sqrt(residual)
-
-
-def quantise(
-    z: NDArray[np.float64], peaks: NDArray[np.float64], dialect: Dialect, shape: tuple[int, int] | None = None
-) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-    """The codes and marks of unit vectors `z` (variables, observations) whose largest sizes are `peaks`."""
-    codes = np.zeros((len(z), *(shape or dialect.code_shape(z.shape[1]))), np.int32)
-    marks = np.zeros((3, len(z)), np.float32)
-    _quantise(z, peaks, dialect.largest, dialect.method, codes, codes.view(np.int8), marks)
-    return codes, marks
-
-
-@kernel
-def _interleave(
-    codes: NDArray[np.int32], flip: NDArray[np.uint32], excess: NDArray[np.uint32], packed: NDArray[np.int32]
-) -> None:
-    runs, groups, words, size = packed.shape
-    for group in range(groups):
-        own = codes[group * size : (group + 1) * size]
-        for run in range(runs):
-            for word in range(words):
-                for i in range(len(own)):
-                    packed[run, group, word, i] = (own[i, run, word] ^ flip[word]) - excess[word]
-
-
-def _packed(codes: NDArray[np.int32], size: int, flip: NDArray[np.uint32], excess: Any) -> NDArray[np.int32]:
-    """Codes as (runs, groups, words, variables of a group), which is the order that they are read in."""
-    packed = aligned((codes.shape[1], -(-len(codes) // size), codes.shape[2], size), np.int32)
-    packed[:, -1] = 0
-    _interleave(codes, flip, excess, packed)
-    return packed
-
-
-def pack_strip(codes: NDArray[np.int32], dialect: Dialect) -> NDArray[np.int32]:
-    """The side that is loaded as vectors. The instructions want it unsigned: add 128 to a level, or 64 if narrow."""
-    flip = np.full(codes.shape[2], 0x80808080, np.uint32)
-    flip[:HEADER] = 0
-    if dialect.method == FOLDED:  # the middle word stays signed
-        flip[HEADER + 1 :: 3] = 0
-    return _packed(codes, dialect.columns, flip, flip // 2 * (dialect.method == NARROW))
-
-
-def pack_rows(codes: NDArray[np.int32]) -> NDArray[np.int32]:
-    """The side that is loaded a word at a time."""
-    unchanged = np.zeros(codes.shape[2], np.uint32)
-    return _packed(codes, ROWS, unchanged, unchanged)
 
 
 @kernel
@@ -319,7 +149,6 @@ def _may_reach(total: float, left: NDArray[np.float32], i: int, own: tuple[float
 @summing_kernel
 def sift(
     sums: NDArray[np.float32],
-    column: int,
     left: NDArray[np.float32],
     right: NDArray[np.float32],
     first: int,
@@ -332,22 +161,21 @@ def sift(
 ) -> int:
     """Append to ``found[:count]`` the pairs whose |r| may reach `floor`; give the new count, or DENSE past `limit`.
 
-    `sums` holds the right variables from `first` to `stop` against the left ones from its `column` on, and the
-    sides are their marks. Left variable i precedes right variable j if ``i < j + offset``, and only such pairs count.
-    A pair is ``j * TILE + i``.
+    `sums` holds the right variables from `first` to `stop` against all left ones, and the sides are their marks. Left
+    variable i precedes right variable j if ``i < j + offset``, and only such pairs count. A pair is ``j * TILE + i``.
     """
     for j in range(first, stop):
         row, width, reached = np.uint64(j - first), min(left.shape[1], j + offset), np.int32(0)
         own = right[STEP, j], np.float32(1 + right[ERROR, j]), right[TAIL, j], np.float32(floor - right[ERROR, j])
         for i in range(width):
-            reached = np.int32(reached + np.int32(_may_reach(sums[row, np.uint64(column + i)], left, i, own)))
+            reached = np.int32(reached + np.int32(_may_reach(sums[row, i], left, i, own)))
         if not reached:
             continue
         if count + width > limit:
             return DENSE
         for i in range(width):
             found[count] = j * TILE + i
-            count += _may_reach(sums[row, np.uint64(column + i)], left, i, own)
+            count += _may_reach(sums[row, i], left, i, own)
     return count
 
 
@@ -375,7 +203,7 @@ def scan(
         for first in range(tile * TILE, end, height):
             stop = min(first + height, end)
             multiply(number, strip, rows, first, stop, sums, True)
-            count = sift(sums, 0, left, right, first, stop, offset, floor, found, count, total + CAPACITY)
+            count = sift(sums, left, right, first, stop, offset, floor, found, count, total + CAPACITY)
             if count == DENSE:
                 break
         dense[tile], total = count == DENSE, max(total, count)
