@@ -10,7 +10,7 @@ from harness import ENVIRONMENT, Bench, flags, main, row, timed
 AVX2 = {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
-def graph(bench: Bench) -> None:
+def graph(bench: Bench, python: bool = True) -> None:
     store = bench.store(1000, 200_000)
     bench.streamcov("graph", bench.store(1000, 5000))  # compiles
     for t in (0.2, 0.8):
@@ -18,10 +18,11 @@ def graph(bench: Bench) -> None:
         # The baseline's float32 misjudges the few pairs that lie very near t.
         assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
         row(f"`graph`, 1,000 × 200,000, t = {t} ({ours.json['graph']['screen']})", ours, "NumPy", numpy)
-        row("the same from Python", bench.python("correlation_graph", store, threshold=t), "NumPy", numpy)
+        if python:
+            row("the same from Python", bench.python("correlation_graph", store, threshold=t), "NumPy", numpy)
 
 
-def band(bench: Bench, n: int = 1000, **options: bool) -> None:
+def band(bench: Bench, n: int = 1000, python: bool = True, **options: bool) -> None:
     store = bench.store(n, 200_000)
     bench.streamcov("band", bench.store(n, 20_000), *flags(options))  # compiles
     numpy, ours = bench.script("baseline.py", "curve", store), bench.streamcov("band", store, *flags(options))
@@ -29,7 +30,8 @@ def band(bench: Bench, n: int = 1000, **options: bool) -> None:
     assert ours.json["band"]["tau"] == numpy.json["tau"]
     assert math.isclose(ours.json["band"]["sure"], numpy.json["sure"], rel_tol=1e-9)
     row(f"`{' '.join(('band', *flags(options)))}`, {n:,} × 200,000", ours, "NumPy", numpy)
-    row("the same from Python", bench.python("banded_covariance", store, **options), "NumPy", numpy)
+    if python:
+        row("the same from Python", bench.python("banded_covariance", store, **options), "NumPy", numpy)
 
 
 def every_tau(bench: Bench) -> None:
@@ -38,8 +40,8 @@ def every_tau(bench: Bench) -> None:
 
 def avx2(bench: Bench) -> None:
     with mock.patch.dict(ENVIRONMENT, AVX2):
-        graph(bench)
-        band(bench)
+        graph(bench, python=False)
+        band(bench, python=False)
 
 
 def budget(bench: Bench) -> None:

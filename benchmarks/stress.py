@@ -75,7 +75,7 @@ def edges(bench: Bench) -> None:
 
 
 def growth(bench: Bench) -> None:
-    for job, shapes in (("graph", ((2000, 30_000), (20_000, 30_000))), ("band", ((1000, 100_000), (1000, 1_000_000)))):
+    for job, shapes in (("graph", ((1600, 16_000), (16_000, 16_000))), ("band", ((1000, 100_000), (1000, 1_000_000)))):
         small, large = (
             bench.streamcov(job, bench.store(*size), *("--threshold", 0.2) * (job == "graph")) for size in shapes
         )

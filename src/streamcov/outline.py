@@ -20,7 +20,7 @@ from streamcov.sources.locations import INDEX
 
 VALUE_COST = 700  # reading, staging, describing and rounding one value
 CHUNK_COST = 1e7  # opening one
-SCREEN_COST = 0.11  # of a PAIR_COSTS unit, for each row
+SCREEN_COST = 0.1  # of a PAIR_COSTS unit, for each row
 RULE_COSTS = {"cv": 3.0, "fdr": 1.3, "density": 1.3}
 NEAR_PARTNERS = 3000  # that the search by distance computes for each variable, in a field of short range
 FIXED_SECONDS, TASK_SECONDS = 2.0, 0.005  # the second is a scheduler's own time

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -28,7 +28,7 @@ from streamcov.runtime.variables import Variables
 CROWDED = 2.2  # at fewer standard errors than this, so many pairs pass by chance that a screen is wasted
 # The time of one pair, roughly, by each way to its product.
 PAIR_COSTS = {"avx512-folded": 0.8, "avx512-vnni": 1.0, "avx-vnni": 2.0, "avx2": 2.2, "float32": 4.5}
-RECHECK_COST = 120.0
+RECHECK_COST, SCATTERED_READ_COST = 120.0, 1500.0  # the second for a lone pair whose values are in scratch
 NODES_PER_TRIED, FEWEST_TRIED = 64, 64  # on each side of the tile that early stops are tried on
 STOPS = 64
 MASKED_COST = 4  # in plain screens; low, since a recheck with gaps is dear too
@@ -85,9 +85,15 @@ def _rows_worth_screening(margins: Margins, dialect: Dialect, t: float, table: P
     tried, half = numbers.astype(np.intp), len(numbers) // 2
     stops = np.unique(np.linspace(max(1, n * (1 - t)), n, STOPS).round().astype(int)).tolist()
     products, squares, costs = np.zeros((half, half), np.float32), np.zeros(len(tried)), []
+    recheck_cost = RECHECK_COST if nodes.data.in_place else SCATTERED_READ_COST
+
+    @lru_cache(maxsize=1)
+    def block(start: int) -> NDArray[np.float32]:
+        return nodes.data.read(nodes.positions(tried), slice(start, min(start + ROW_BLOCK, n)), np.float32)
+
     for start, stop in itertools.pairwise([0, *stops]):
-        for rows in spans(start, stop, ROW_BLOCK):
-            z = nodes.data.read(nodes.positions(tried), rows, np.float32)
+        for first in range(start - start % ROW_BLOCK, stop, ROW_BLOCK):
+            z = block(first)[:, max(0, start - first) : stop - first]
             products += z[:half] @ z[half:].T
             squares += np.einsum("ij,ij->i", z, z)
         marks = np.array(
@@ -96,8 +102,13 @@ def _rows_worth_screening(margins: Margins, dialect: Dialect, t: float, table: P
         )
         step, error, tail = margins.widened(marks, tried, nodes.middle)
         most = abs(products) * np.outer(step[:half], step[half:]) + np.outer(tail[:half], tail[half:])
-        passed = np.mean(most + error[:half, None] + error[half:] >= t)
-        costs.append(PAIR_COSTS[dialect.name] * stop / n + RECHECK_COST * passed)
+        # A small tile shows few of the pairs that pass by chance, so they are counted by the law of noise too.
+        margins_left = t - 2 * np.median(error) - np.mean(tail) ** 2
+        passed = max(
+            np.mean(most + error[:half, None] + error[half:] >= t),
+            _chance(margins_left / np.median(step) ** 2 * math.sqrt(n / stop), n),
+        )
+        costs.append(PAIR_COSTS[dialect.name] * stop / n + recheck_cost * passed)
     return stops[int(np.argmin(costs))]
 
 
@@ -117,14 +128,14 @@ def _screened_rows(
     return executor.run("Early stop", [Task(trial)])[0]
 
 
-def _recheck_cost(floor: float, n: int) -> float:
-    """For the share of independent pairs that pass a screen at that floor."""
-    return RECHECK_COST * math.erfc(max(floor, 0) * math.sqrt(n / 2))
+def _chance(floor: float, n: int) -> float:
+    """The share of independent pairs that pass a screen at that floor."""
+    return math.erfc(max(floor, 0) * math.sqrt(n / 2))
 
 
 def _cost(dialect: Dialect, t: float, peak: float, n: int) -> float:
     """Coarser levels are faster to multiply, but leave more pairs to recheck."""
-    return PAIR_COSTS[dialect.name] + _recheck_cost(t - 2 * dialect.likely_error(peak, n, n), n)
+    return PAIR_COSTS[dialect.name] + RECHECK_COST * _chance(t - 2 * dialect.likely_error(peak, n, n), n)
 
 
 def best_dialect(dialects: list[Dialect], t: float, peaks: NDArray[np.float64], n: int) -> Dialect | None:
@@ -141,7 +152,7 @@ def _ragged(margins: Margins, dialect: Dialect, t: float, peaks: NDArray[np.floa
 
     def is_blunt(left: slice, right: slice) -> bool:
         steps, errors = np.array([usual(left, right), usual(right, left)]).T
-        return _recheck_cost((t - errors.sum()) / steps.prod(), n) > MASKED_COST * PAIR_COSTS[dialect.name]
+        return RECHECK_COST * _chance((t - errors.sum()) / steps.prod(), n) > MASKED_COST * PAIR_COSTS[dialect.name]
 
     pairs = itertools.combinations_with_replacement(enumerate(nodes.groups if margins.losses else ()), 2)
     return frozenset((a, b) for (a, left), (b, right) in pairs if is_blunt(left, right))
@@ -157,7 +168,7 @@ def _product_screen(
     executor: Executor,
 ) -> ProductScreen:
     n_rows = _screened_rows(margins, dialect, t, peaks, workspace, executor)
-    boxes = Grid.regular(len(peaks), max(1, min(plan.task_bytes // 8, 2**23 if plan.in_memory else 2**25) // n_rows))
+    boxes = Grid.regular(len(peaks), max(1, min(plan.task_bytes // 8, 2**23) // n_rows))
     words = Grid.regular(math.prod(dialect.code_shape(n_rows)))
     codes = None if dialect.floats else workspace.panels(boxes, words, np.int32)
     encode = partial(_encode, margins.nodes, dialect, n_rows, codes)

@@ -22,16 +22,9 @@ MOST_PRODUCTS = 20_000
 RESTARTS = 4
 
 
-def mirrored(entries: Entries) -> Entries:
-    """Both triangles, without zeros."""
-    upper = entries.nonzero()
-    lower = upper.where(upper.i != upper.j)
-    return Entries(np.append(upper.i, lower.j), np.append(upper.j, lower.i), np.append(upper.values, lower.values))
-
-
 def sparse_matrix(batches: Iterable[Entries], p: int) -> csr_array:
     none = Entries(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0))
-    i, j, values = (np.concatenate(column) for column in zip(none, *map(mirrored, batches), strict=True))
+    i, j, values = (np.concatenate(column) for column in zip(none, *map(Entries.mirrored, batches), strict=True))
     return coo_array((values, (i, j)), shape=(p, p)).tocsr()
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from streamcov.results.edges import checked_parts, list_parts, read_table
 from streamcov.results.folder import CHANGES
+from streamcov.results.formats import write_parquet
 from streamcov.results.stored import Stored
 from streamcov.storage import replacing
 
@@ -32,8 +32,9 @@ def write_changes(earlier: Stored, folder: Path, degree: Any, memory: int) -> di
     """Compare the edges in `folder` with the earlier ones. A lost edge has the r that it had."""
     sides = list_parts(folder), checked_parts(earlier.folder, earlier.summary["graph"]["edges"])
     labels = {name: pa.array(column) for name, column in earlier.labels.plain_table().items()}
-    counts, writer = {"gained": 0, "lost": 0}, None
-    with replacing(folder / CHANGES) as path:
+    counts = {"gained": 0, "lost": 0}
+
+    def changes() -> Iterator[pa.Table]:
         for first, stop in _ranges(degree + earlier.variables["degree"].values.ravel(), memory // EDGE_BYTES):
             tables = [read_table(parts, [("i", ">=", first), ("i", "<", stop)], ["i", "j", "r"]) for parts in sides]
             keys = [table["i"].to_numpy().astype(np.int64) << 32 | table["j"].to_numpy() for table in tables]
@@ -42,10 +43,9 @@ def write_changes(earlier: Stored, folder: Path, degree: Any, memory: int) -> di
                 table = table.take(rows[np.argsort(own[rows])])
                 names = {f"{name}_{end}": array.take(table[end]) for end in "ij" for name, array in labels.items()}
                 kind = pa.array(pd.Series(change, range(len(table)), object), pa.string())
-                table = pa.table({"change": kind, "i": table["i"], "j": table["j"], **names, "r": table["r"]})
-                writer = writer or pq.ParquetWriter(path, table.schema)
-                writer.write_table(table)
                 counts[change] += len(table)
-        if writer:
-            writer.close()
+                yield pa.table({"change": kind, "i": table["i"], "j": table["j"], **names, "r": table["r"]})
+
+    with replacing(folder / CHANGES) as path:
+        write_parquet(path, changes())
     return counts

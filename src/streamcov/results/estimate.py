@@ -38,6 +38,12 @@ class Entries(NamedTuple):
     def nonzero(self) -> "Entries":
         return self.where(self.values != 0)
 
+    def mirrored(self) -> "Entries":
+        """Both triangles, without zeros."""
+        upper = self.nonzero()
+        lower = upper.where(upper.i != upper.j)
+        return Entries(np.append(upper.i, lower.j), np.append(upper.j, lower.i), np.append(upper.values, lower.values))
+
 
 def _create(folder: Path, name: str, dims: tuple[str, ...], shape: Any, chunks: Any, fill: float) -> zarr.Array[Any]:
     return zarr.create_array(

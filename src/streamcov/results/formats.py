@@ -14,7 +14,6 @@ import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from streamcov.results.algebra import mirrored
 from streamcov.results.estimate import Entries
 
 FORMULA = r"\s*[=+\-@]|[\t\r]"  # how text begins that a spreadsheet would run
@@ -73,7 +72,7 @@ def write_npz(path: Path, batches: Iterable[Entries], p: int) -> None:
     types, count = {"row": "<i4", "col": "<i4", "data": "<f8"}, 0
     with ExitStack() as stack:
         columns = [stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for _ in types]
-        for entries in map(mirrored, batches):
+        for entries in map(Entries.mirrored, batches):
             count += len(entries.i)
             for file, column, kind in zip(columns, entries, types.values(), strict=True):
                 file.write(np.asarray(column, kind).data)

@@ -1,6 +1,9 @@
 """What differs on a distributed cluster: connecting, the workers' sizes, and collecting results."""
 
+import ctypes
 import logging
+import os
+import platform
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -18,18 +21,31 @@ from streamcov.storage import UNFINISHED, remove
 
 INTERPRETER_BYTES = 350_000_000  # a worker with its libraries loaded
 CONNECT_SECONDS = 10
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, TRIM_VARIABLE = -1, -3, "MALLOC_TRIM_THRESHOLD_"
 
 
-class _SerialBlas(WorkerPlugin):
-    """One BLAS thread on every worker, those that join later included."""
+def _set_malloc(mapped_from: int, trimmed_from: int) -> None:
+    """The sizes from which glibc hands freed memory straight back to the system."""
+    if platform.libc_ver()[0] == "glibc":
+        for setting, size in ((M_MMAP_THRESHOLD, mapped_from), (M_TRIM_THRESHOLD, trimmed_from)):
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
+class _Tuning(WorkerPlugin):
+    """For the length of a run, on every worker, those that join later included."""
 
     def setup(self, worker: Any) -> None:
         import numpy  # noqa: F401  (the limit reaches only the libraries that are loaded)
 
         self.limits = threadpool_limits(1)
+        # Dask starts workers with a setting under which each temporary array is paged in afresh.
+        if TRIM_VARIABLE in os.environ:
+            _set_malloc(2**25, 2**26)
 
     def teardown(self, worker: Any) -> None:
         self.limits.restore_original_limits()
+        if TRIM_VARIABLE in os.environ:
+            _set_malloc(2**17, int(os.environ[TRIM_VARIABLE]))
 
 
 def connect(scheduler: str) -> Client:
@@ -55,7 +71,7 @@ def borrow(client: Client, memory: int | None) -> Iterator[Resources]:
     limit = min((w["memory_limit"] or memory_limit() // len(workers)) * threads // w["nthreads"] for w in workers)
     share = max(limit // 8, min(limit // 2, limit * 3 // 4 - INTERPRETER_BYTES))
     name = f"streamcov-{uuid.uuid4().hex}"
-    client.register_plugin(_SerialBlas(), name=name)
+    client.register_plugin(_Tuning(), name=name)
     try:
         yield Resources(threads, memory or share, len(workers), cluster=True)
     finally:

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError
 from streamcov.options import Options
 from streamcov.sources import binning
+from streamcov.sources.coordinates import claim_to
 from streamcov.sources.source import CONTIG, POSITION, SAMPLE, Source, holds_times
 from streamcov.storage import as_path
 
 Mask = NDArray[np.bool_]
-LONGITUDES = {"lon", "longitude", "nav_lon"}
 SYNONYMS = [
     (SAMPLE, "sample", "samples", "iid", "cell", "cells"),
     ("id", "variable", "variables", "variant", "variants", "snp", "genes", "gene", "column"),
@@ -143,7 +143,9 @@ def _mask(source: Source, key: str, text: str) -> xr.Variable:
             raise InputError(
                 f"--select cannot read dates in the units {coordinate.attrs['units']!r} of {source.title}."
             )
-        circular = key in LONGITUDES or "east" in str(coordinate.attrs.get("units"))
+        circular = bool(claim_to("longitude", key, coordinate)) and not str(coordinate.attrs.get("units")).startswith(
+            "rad"
+        )
         return xr.Variable(coordinate.dims, _number_range(coordinate.values, text, circular))
     return xr.Variable(coordinate.dims, _listed(coordinate.values, key, text, source.title))
 
