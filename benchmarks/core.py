@@ -10,7 +10,7 @@ from harness import ENVIRONMENT, Bench, flags, main, row, timed
 AVX2 = {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
 
 
-def graph(bench: Bench, python: bool = True) -> None:
+def graph(bench: Bench) -> None:
     store = bench.store(1000, 200_000)
     bench.streamcov("graph", bench.store(1000, 5000))  # compiles
     for t in (0.2, 0.8):
@@ -18,8 +18,7 @@ def graph(bench: Bench, python: bool = True) -> None:
         # The baseline's float32 misjudges the few pairs that lie very near t.
         assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
         row(f"`graph`, 1,000 × 200,000, t = {t} ({ours.json['graph']['screen']})", ours, "NumPy", numpy)
-        if python:
-            row("the same from Python", bench.python("correlation_graph", store, threshold=t), "NumPy", numpy)
+        row("the same from Python", bench.python("correlation_graph", store, threshold=t), "NumPy", numpy)
 
 
 def band(bench: Bench, n: int = 1000, python: bool = True, **options: bool) -> None:
@@ -39,8 +38,15 @@ def every_tau(bench: Bench) -> None:
 
 
 def avx2(bench: Bench) -> None:
+    """NumPy runs once for the graph, at the threshold at which it is faster."""
+    store = bench.store(1000, 200_000)
     with mock.patch.dict(ENVIRONMENT, AVX2):
-        graph(bench, python=False)
+        bench.streamcov("graph", bench.store(1000, 5000), "--threshold", 0.8)  # compiles
+        numpy = bench.script("baseline.py", "graph", store, 0.8)
+        for t in (0.2, 0.8):
+            ours = bench.streamcov("graph", store, "--threshold", t)
+            row(f"`graph`, t = {t} ({ours.json['graph']['screen']})", ours, "NumPy", numpy)
+        assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
         band(bench, python=False)
 
 

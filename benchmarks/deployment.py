@@ -9,7 +9,7 @@ import time
 import numpy as np
 import zarr
 from distributed import Client, LocalCluster
-from harness import Bench, Timing, main, row, timed
+from harness import Bench, Timing, main, middle, row, timed
 
 STREAMCOV = sys.executable, "-m", "streamcov"
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
@@ -17,19 +17,24 @@ LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
 
 def update(bench: Bench) -> None:
     """The store holds 1,010 rows, and shows only the first 1,000 to the first run."""
-    store, updated = bench.store(1010, 200_000), bench.folder / "updated"
+    store, earlier, updated = bench.store(1010, 200_000), bench.folder / "earlier", bench.folder / "updated"
     metadata = store / "x/zarr.json"
     whole = metadata.read_text()
     try:
         metadata.write_text(json.dumps(json.loads(whole) | {"shape": [1000, 200_000]}))
         assert zarr.open_array(store, path="x", mode="r").shape[0] == 1000
         first = bench.streamcov("run", store, "--no-report")
+        shutil.rmtree(earlier, ignore_errors=True)
+        bench.out.rename(earlier)
         row("a first `run --no-report`, with its state and journal", first, "without", bench.python("run", store))
     finally:
         metadata.write_text(whole)
-    shutil.rmtree(updated, ignore_errors=True)
-    bench.out.rename(updated)
-    ours, fresh = timed(*STREAMCOV, "update", updated, "--json"), bench.streamcov("run", store)
+    runs = []
+    for _ in range(3):  # a short job's time varies more, so the middle one is taken
+        shutil.rmtree(updated, ignore_errors=True)
+        shutil.copytree(earlier, updated)
+        runs.append(timed(*STREAMCOV, "update", updated, "--json", "--quiet"))
+    ours, fresh = middle(runs), bench.streamcov("run", store)
     assert ours.json["update"]["shortcut"]
     assert (ours.json["graph"]["edges"], ours.json["band"]["tau"]) == (
         fresh.json["graph"]["edges"],
@@ -51,7 +56,7 @@ def cluster(bench: Bench) -> None:
         Client(local) as client,
     ):
         where = "--scheduler", local.scheduler_address
-        bench.streamcov("run", bench.store(200, 1500), *where)  # the workers import their libraries
+        bench.streamcov("run", bench.store(1000, 20_000), *where)  # the workers import their libraries
         before = client.run(lambda: __import__("os").getpid())
         workers = bench.streamcov("run", store, *where)
         peaks = client.run(lambda: __import__("resource").getrusage(0).ru_maxrss * 1024 / 1e6)

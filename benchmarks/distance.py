@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import Bench, Timing, main, row, timed
+from harness import Bench, Timing, main, middle, row, timed
 
 import streamcov
 
@@ -19,8 +19,8 @@ def globe(bench: Bench) -> None:
     store = globe_store(bench)
     bench.streamcov("band", store, "--select", "lat=0:19", "--memory", "1GB")  # compiles
     numpy = bench.script("baseline.py", "curve", store)
-    for options in ((), (), (), ("--no-estimate",)):
-        ours = bench.streamcov("band", store, "--memory", "1GB", *options)
+    for options in ((), ("--no-estimate",)):
+        ours = middle([bench.streamcov("band", store, "--memory", "1GB", *options) for _ in range(1 if options else 5)])
         assert ours.json["band"]["certified"]
         job = f"`{' '.join(('band --memory 1GB', *options))}`, 200 × 259,920, τ = {ours.json['band']['tau']} km"
         row(job, ours, "NumPy", numpy)

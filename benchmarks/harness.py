@@ -47,6 +47,7 @@ def timed(*command: Any) -> Timing:
 class Bench:
     yardstick: Path
     folder: Path
+    both_ways: bool = True
 
     def script(self, name: str, *arguments: Any) -> Timing:
         return timed(sys.executable, self.yardstick / name, *arguments)
@@ -81,6 +82,11 @@ class Bench:
         return timed(sys.executable, "-c", script)
 
 
+def middle(runs: list[Timing]) -> Timing:
+    print(f"(runs of {', '.join(f'{run.seconds:.1f}' for run in runs)} s)", file=sys.stderr)
+    return sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]
+
+
 def row(job: str, ours: Timing, against: str = "", other: Timing | None = None) -> None:
     comparison = f"{other.seconds:.1f} | {other.seconds / ours.seconds:.2f}" if other else " | "
     print(f"| {job} | {ours.seconds:.1f} | {ours.megabytes:,.0f} | {against} | {comparison} |", flush=True)
@@ -98,9 +104,10 @@ def arguments(cases: Sequence[Callable[[Bench], Any]]) -> tuple[Bench, str]:
     parser.add_argument("yardstick", type=Path, help="the folder with baseline.py and the input generators")
     parser.add_argument("folder", type=Path, help="where to keep the inputs")
     parser.add_argument("--only", default="", help=f"a pattern for: {', '.join(case.__name__ for case in cases)}")
+    parser.add_argument("--no-python", action="store_true", help="time the sweep through the command line alone")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(given.yardstick, given.folder.absolute())
+    bench = Bench(given.yardstick, given.folder.absolute(), not given.no_python)
     bench.warm()
     return bench, given.only
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Any
 
 from harness import HERE, Bench, Timing, arguments, flags, timed
@@ -244,15 +245,18 @@ def exports(bench: Bench) -> Iterator[Case]:
     yield Case("export `--what correlation`", "export", out, peer, options)
 
 
-def both_ways(bench: Bench, case: Case) -> tuple[Timing, Timing]:
+def command_line(bench: Bench, case: Case) -> Timing:
     if case.command != "export":
-        return bench.streamcov(case.command, case.data, *flags(case.options)), bench.python(
-            CALLS[case.command], case.data, **case.options
-        )
+        return bench.streamcov(case.command, case.data, *flags(case.options))
     options = case.options | {"overwrite": True}
-    script = f"import streamcov; streamcov.open_result({str(case.data)!r}).export(**{options!r})"
-    words = case.data, options.pop("path"), *flags(options)
-    return timed(sys.executable, "-m", "streamcov", "export", *words), timed(sys.executable, "-c", script)
+    return timed(sys.executable, "-m", "streamcov", "export", case.data, options.pop("path"), *flags(options))
+
+
+def python(bench: Bench, case: Case) -> Timing:
+    if case.command != "export":
+        return bench.python(CALLS[case.command], case.data, **case.options)
+    call = f"open_result({str(case.data)!r}).export(overwrite=True, **{case.options!r})"
+    return timed(sys.executable, "-c", f"import streamcov; streamcov.{call}")
 
 
 def check(bench: Bench, case: Case, ours: Timing, theirs: Timing) -> None:
@@ -281,15 +285,21 @@ GROUPS: list[Callable[[Bench], Iterator[Case]]] = [
 if __name__ == "__main__":
     bench, only = arguments(GROUPS)
     print("| case | command line | Python | peak MB | peer | its seconds | ratio |\n|---|--:|--:|--:|---|--:|--:|")
-    ratios = []
+    ratios, disagreements = [], []
     for case in (case for group in GROUPS if re.search(only, group.__name__) for case in group(bench)):
-        (ours, python), theirs = both_ways(bench, case), case.peer.run()
+        ours, theirs = command_line(bench, case), case.peer.run()
+        in_python = f"{python(bench, case).seconds:.1f}" if bench.both_ways else ""
         if case.peer.same_job:
-            check(bench, case, ours, theirs)
+            try:
+                check(bench, case, ours, theirs)
+            except (AssertionError, CalledProcessError) as error:  # the other cases are still worth timing
+                disagreements.append(f"{case.name}: {error!r}")
+                print(disagreements[-1], file=sys.stderr)
         ratio = theirs.seconds / ours.seconds
         ratios += [ratio] * (theirs.seconds > COUNTED_SECONDS)
-        ours_text = f"{ours.seconds:.1f} | {python.seconds:.1f} | {ours.megabytes:,.0f}"
+        ours_text = f"{ours.seconds:.1f} | {in_python} | {ours.megabytes:,.0f}"
         print(f"| {case.name} | {ours_text} | {case.peer.name} | {theirs.seconds:.1f} | {ratio:.2f} |", flush=True)
     if ratios:
         print(f"\n{len(ratios)} peers took over {COUNTED_SECONDS} s. The geometric mean of those ratios is ", end="")
         print(f"{statistics.geometric_mean(ratios):.2f}, and the least is {min(ratios):.2f}.")
+    assert not disagreements, disagreements

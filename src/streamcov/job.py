@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -82,7 +82,7 @@ class Job:
             )
         room = options.max_output or min(DEFAULT_MAX_OUTPUT, free_disk(out) // 2)
         job = cls(source, recipe, parts, options, executor, plan, room)
-        if not job.locations() and options.tau and options.tau % 1:
+        if not job.locations and options.tau and options.tau % 1:
             raise InputError(f"--tau cannot be {options.tau} for index lags. It takes a whole number, or --distance.")
         job.seconds["open"] = round(time.perf_counter() - start, 3)
         for note in source.notes:
@@ -102,6 +102,7 @@ class Job:
     def heading(self) -> Summary:
         return {"n": self.plan.n, "p": self.plan.p, "input": self.source.identity(), "preparation": self.recipe.record}
 
+    @cached_property
     def locations(self) -> Locations | None:
         return locate(self.source, self.options.distance, self.options.coordinates is not None)
 
@@ -113,7 +114,9 @@ class Job:
             self.source, variables = prepare(
                 self.source, self.recipe, self.options, self.plan, workspace, self.executor
             )
-        self.plan = replace(self.plan, p=variables.p)
+        if variables.p != self.plan.p:  # --maf has left some out
+            self.plan = replace(self.plan, p=variables.p)
+            del self.locations
         return variables
 
     def resume_from(self, folder: Path) -> None:
@@ -143,7 +146,7 @@ class Job:
             },
             "gaps": {"values": int(gaps.sum()), "variables": int((gaps > 0).sum())},
         }
-        locations, maps = self.locations(), {}
+        locations, maps = self.locations, {}
         no_shortcut: str | None = None if appended else "the earlier rows have changed"
         if locations:
             locations.check_known(variables.used, self.source)

@@ -32,7 +32,7 @@ def _multiply_add_seconds() -> float:
 
 
 def _band(job: Job) -> tuple[Summary, float]:
-    band, locations, options, p = job.band_plan(), job.locations(), job.options, job.plan.p
+    band, locations, options, p = job.band_plan(), job.locations, job.options, job.plan.p
     entries = None if locations or not options.tau else band.geometry.entries(int(options.tau))
     cost = min(band.every_lag_cost, band.certificate_cost(options.all_tau, options.tau))
     if locations:

@@ -11,7 +11,16 @@ from numpy.typing import NDArray
 from streamcov.band.geometry import Floats
 from streamcov.band.plan import STRIP
 from streamcov.band.sure import Lags
-from streamcov.kernels.distance import EARTH_RADIUS_KM, EVEN_LAGS, Ruler, compare_boxes, distance_of, separations
+from streamcov.kernels.distance import (
+    EARTH_RADIUS_KM,
+    EVEN_LAGS,
+    Ruler,
+    compare_boxes,
+    distance_of,
+    halving_order,
+    separations,
+)
+from streamcov.kernels.products import GROUP
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import spans
 from streamcov.runtime.panels import Panels, Workspace
@@ -28,36 +37,8 @@ def block_width(n: int, p: int, on_sphere: bool) -> int:
     return STRIP * math.ceil(p / STRIP / min(MOST_BLOCKS, max(64, math.isqrt((8000 if on_sphere else 3000) * p // n))))
 
 
-def _halve(axes: Floats, order: Order, width: int) -> None:
-    """Split across the widest side, at a whole number of blocks, and again down to strips."""
-    if len(order) > STRIP:
-        unit = width if len(order) > width else STRIP
-        first = unit * (-(-len(order) // unit) // 2)
-        own = axes.take(order, axis=1)
-        order[:] = order[own[np.ptp(own, axis=1).argmax()].argpartition(first)]
-        _halve(axes, order[:first], width)
-        _halve(axes, order[first:], width)
-
-
-def _halve_all(axes: Floats, strips: Order) -> None:
-    """The same within each row at once, down to boxes."""
-    if strips.shape[1] > BOX:
-        own, first = axes[:, strips], strips.shape[1] // BOX // 2 * BOX
-        widest = own[np.ptp(own, axis=2).argmax(axis=0), np.arange(len(strips))]
-        strips[:] = np.take_along_axis(strips, widest.argsort(axis=1), axis=1)
-        _halve_all(axes, strips[:, :first])
-        _halve_all(axes, strips[:, first:])
-    else:
-        strips.sort(axis=1)  # neighbours in memory are read faster
-
-
 def compact_order(points: Floats, on_sphere: bool, width: int) -> Order:
-    if not on_sphere:
-        return np.lexsort(points.T[:2])
-    order, axes = np.arange(len(points)), points.T.copy()
-    _halve(axes, order, width)
-    _halve_all(axes, order[: len(order) // STRIP * STRIP].reshape(-1, STRIP))
-    return order
+    return halving_order(points, (width, STRIP, GROUP, BOX)) if on_sphere else np.lexsort(points.T[:2])
 
 
 def _span_and_spacing(points: Floats, on_sphere: bool) -> tuple[float, float]:

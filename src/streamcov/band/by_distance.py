@@ -15,10 +15,10 @@ from streamcov.band.blocks import SharedRuler, block_width, compact_order, compa
 from streamcov.band.estimate import Covariances
 from streamcov.band.far_masses import far_masses
 from streamcov.band.geometry import Floats
-from streamcov.band.near_tiles import Tiles, by_strip
+from streamcov.band.near_tiles import GROUPS, Batch, Tiles, by_strip
 from streamcov.band.plan import STRIP, TASK_COST, BandPlan
 from streamcov.band.sure import LagSums
-from streamcov.kernels.distance import add_by_lag, distance_of, gather_near, separation_of
+from streamcov.kernels.distance import add_by_lag, distance_of, gather_near, near_parts, separation_of
 from streamcov.options import Options
 from streamcov.results.estimate import EntryWriter, create_entries, write_counts
 from streamcov.runtime.execute import Executor, Task
@@ -48,10 +48,16 @@ def _write_entries(
     tau, taper = covariances.tau, covariances.taper
     limit, room = float(separation_of(tau, on_sphere)), tiles.panel_width**2 + 1
     out = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room), np.empty(room)
+
+    def near(batch: Batch) -> NDArray[np.bool_]:
+        return near_parts(*tiles.operands(batch, sides)[:2], GROUPS, on_sphere, limit)
+
     with EntryWriter(arrays, part) as writer:
         for panel in panels:
             found = (
-                tiles.pairwise(covariances, panel) if covariances.has_gaps else tiles.products(covariances.data, panel)
+                tiles.pairwise(covariances, panel)
+                if covariances.has_gaps
+                else tiles.products(covariances.data, panel, near)
             )
             for batch, products in found:
                 count = gather_near(products, *tiles.operands(batch, sides), on_sphere, limit, out)
@@ -97,7 +103,8 @@ class DistanceSurvey:
         self._sums[0] = variances @ variances, variances @ variances, len(used)
         # The first range is that in which a block has its nearest few neighbours.
         neighbours = min((6 if on_sphere else 3) * len(least), least.size - 1)
-        self.first_lags = max(2, int(np.bincount(least.ravel()).cumsum().searchsorted(neighbours, "right")))
+        some = least[:: -(-len(least) // 256)]
+        self.first_lags = max(2, int(np.quantile(some, neighbours / least.size, method="lower")))
         every_lag = len(used) ** 2 / 2 * (plan.n + BINNING_COST)
         near = neighbours * self._width**2 * (plan.n + BINNING_COST)
         proof = near + plan.n**2 * (len(used) + len(least) ** 2 / 4)

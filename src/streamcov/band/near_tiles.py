@@ -1,6 +1,6 @@
 """The tiles between strips of variables that lie near each other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -81,8 +81,10 @@ class Tiles:
         )
         return np.stack([numbers[places], places], axis=2).copy(), sides.read(numbers).reshape(-1, 4, STRIP), self.p
 
-    def products(self, data: Standardised, panel: slice) -> Iterator[tuple[Batch, Floats]]:
-        """An array (tiles, STRIP, STRIP) holds only until the next is asked for."""
+    def products(
+        self, data: Standardised, panel: slice, near: Callable[[Batch], NDArray[np.bool_]] | None = None
+    ) -> Iterator[tuple[Batch, Floats]]:
+        """An array (tiles, STRIP, STRIP) holds only until the next is asked for. `near` picks its squares."""
         blocks, room = (
             even_spans(data.n, TILE_ROWS),
             aligned((self.panel_width**2 // STRIP // GROUP, GROUP, STRIP), float),
@@ -92,10 +94,11 @@ class Tiles:
             partners, tiles = self._in_strips(batch.partners), room[: GROUPS * len(batch.left)]
             firsts = GROUPS * np.column_stack([batch.left, batch.right]).repeat(GROUPS, axis=0)
             firsts[:, 0] += np.arange(len(firsts)) % GROUPS
+            wanted = near(batch).reshape(-1, GROUPS) if near else np.ones((len(firsts), GROUPS), bool)
             for rows in blocks:
                 if left is None or len(blocks) > 1:
                     left = data.groups(self._in_strips(batch.strips), rows)
-                multiply_windows(left, data.groups(partners, rows), firsts, tiles, not rows.start)
+                multiply_windows(left, data.groups(partners, rows), firsts, wanted, tiles, not rows.start)
             yield batch, tiles.reshape(-1, STRIP, STRIP)
 
     def pairwise(self, covariances: Covariances, panel: slice) -> Iterator[tuple[Batch, Floats]]:

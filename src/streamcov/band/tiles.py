@@ -35,9 +35,9 @@ def band_tile(data: Standardised, panel: slice, lags: slice, rows: slice | None 
     """
     strips, rows = np.arange(-(-length(panel) // GROUP)), rows or slice(0, data.n)
     products = aligned((len(strips), GROUP, GROUP * _steps(lags)), np.float64)
-    products[:] = 0
+    products[:], wanted = 0, np.ones((len(strips), _steps(lags)), bool)
     for block in spans(rows.start, rows.stop, TILE_ROWS):
-        multiply_windows(*_sides(data, panel, lags, block), np.column_stack([strips, strips]), products, False)
+        multiply_windows(*_sides(data, panel, lags, block), np.column_stack([strips, strips]), wanted, products, False)
     return by_lag(products, length(lags))
 
 

@@ -140,6 +140,26 @@ def gather_near(
 
 
 @kernel
+def halving_order(points: Floats, units: tuple[int, ...]) -> NDArray[np.intp]:
+    """Split across the widest side again and again, at a whole number of the first of the `units` that fits."""
+    order, axes, ranges = np.arange(len(points)), points.T.copy(), [(0, len(points))]
+    while ranges:
+        start, stop = ranges.pop()
+        fitting = [unit for unit in units if unit < stop - start]
+        if not fitting:
+            order[start:stop].sort()  # neighbours in memory are read faster
+            continue
+        first = fitting[0] * (-((start - stop) // fitting[0]) // 2)
+        widest = np.array([np.ptp(axes[axis][start:stop]) for axis in range(3)]).argmax()
+        places = np.argpartition(axes[widest][start:stop], first)
+        order[start:stop] = order[start:stop][places]
+        for axis in range(3):
+            axes[axis][start:stop] = axes[axis][start:stop][places]
+        ranges.extend([(start, start + first), (start + first, stop)])
+    return order
+
+
+@kernel
 def _box_separations(box: Floats, others: Floats, on_sphere: bool, near: Floats, far: Floats) -> None:
     """The least and the greatest between one box and each of (7, boxes). A box is two corners and a variance."""
     a0, b0, c0, a1, b1, c1 = box[0], box[1], box[2], box[3], box[4], box[5]
@@ -190,3 +210,16 @@ def compare_boxes(
                 for part in range(parts):
                     sums[grades[fine_lags[part, j]]] += weight * boxes[6, block, part]
     return least, products
+
+
+@kernel
+def near_parts(strips: NDArray[np.intp], sides: Floats, parts: int, on_sphere: bool, limit: float) -> NDArray[np.bool_]:
+    """For tiles as `add_by_lag` takes them, (tiles, parts, parts): the squares that may be nearer than `limit`."""
+    boxes, size = np.empty((len(sides), 6, parts)), sides.shape[2] // parts
+    for strip, axis, part in np.ndindex(len(sides), 3, parts):
+        own = sides[strip, axis][part * size : (part + 1) * size]
+        boxes[strip, axis, part], boxes[strip, 3 + axis, part] = own.min(), own.max()
+    near, far = np.empty((len(strips), parts, parts)), np.empty(parts)
+    for k, part in np.ndindex(len(strips), parts):
+        _box_separations(boxes[strips[k, 0, 1]][:, part], boxes[strips[k, 1, 1]], on_sphere, near[k, part], far)
+    return near < limit * (1 + 1e-9)

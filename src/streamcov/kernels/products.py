@@ -66,11 +66,14 @@ def _product(_, left, right, depth, out, out_bytes, fresh, ahead):  # type: igno
 
 
 @kernel
-def multiply_windows(left: Floats, right: Floats, firsts: NDArray[np.intp], out: Floats, fresh: bool) -> None:
+def multiply_windows(
+    left: Floats, right: Floats, firsts: NDArray[np.intp], wanted: NDArray[np.bool_], out: Floats, fresh: bool
+) -> None:
     """Add to ``out[k]``, or set it if `fresh`, the products of one left group with consecutive right ones.
 
     The sides are (groups, depth, GROUP). `firsts` is (windows, 2): the left group, and the first right one. `out` is
-    (windows, GROUP, whole groups), and is left as it is past the last group of either side.
+    (windows, GROUP, whole groups), and is left as it is past the last group of either side, and where
+    `wanted` (windows, groups) is not set.
     """
     steps = out.shape[2] // GROUP
     for start in range(0, left.shape[1], DEPTH):
@@ -80,6 +83,8 @@ def multiply_windows(left: Floats, right: Floats, firsts: NDArray[np.intp], out:
                 own, begin = firsts[k, 0], firsts[k, 1]
                 stop = min(first + CACHED_DEPTH // depth, begin + steps, len(right)) if own < len(left) else 0
                 for other in range(max(first, begin), stop):
+                    if not wanted[k, other - begin]:
+                        continue
                     square = out.ctypes.data + k * out.strides[0] + 8 * GROUP * (other - begin)
                     rows = left.ctypes.data + own * left.strides[0] + skipped
                     columns = right.ctypes.data + other * right.strides[0] + skipped

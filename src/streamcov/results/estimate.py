@@ -4,17 +4,15 @@ By index, `estimate` is (position, offset): the entry of the variables i and i +
 contig. By distance, `i`, `j` and `estimate` are (part, slot): each pair once, in the first `count` slots of a part.
 """
 
-import asyncio
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from types import TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
-from zarr.core.sync import sync
 
 from streamcov.errors import InputError
 from streamcov.results.store import ESTIMATE_ARRAYS, STORE
@@ -80,12 +78,13 @@ def _open(folder: Path, name: str) -> zarr.Array[Any]:
 
 
 class EntryWriter:
-    """Fills one part, a whole chunk at a time."""
+    """Fills one part, a whole chunk at a time. A full chunk is written while the next fills."""
 
     def __init__(self, arrays: list[zarr.Array[Any]], part: int) -> None:
         self._arrays, self._part = arrays, part
-        self._chunks = [np.empty(array.chunks, array.dtype) for array in self._arrays]
-        self._size, self.count = self._arrays[0].chunks[1], 0
+        self._chunks, self._spare = ([np.empty(array.chunks, array.dtype) for array in arrays] for _ in range(2))
+        self._size, self.count = arrays[0].chunks[1], 0
+        self._pool, self._writes = ThreadPoolExecutor(len(arrays)), list[Future[None]]()
 
     def add(self, *columns: NDArray[Any]) -> None:
         while taken := min(len(columns[0]), self._size - self.count % self._size):
@@ -95,23 +94,26 @@ class EntryWriter:
             if not self.count % self._size:
                 self._flush(self._size)
 
+    def _wait(self) -> None:
+        while self._writes:
+            self._writes.pop().result()
+
     def _flush(self, filled: int) -> None:
-        first = self.count - filled
+        self._wait()
+        place = slice(self._part, self._part + 1), slice(self.count - filled, self.count - filled + self._size)
         for array, chunk in zip(self._arrays, self._chunks, strict=True):
             chunk[0, filled:] = array.fill_value
-        sync(self._write((slice(self._part, self._part + 1), slice(first, first + self._size))))
-
-    async def _write(self, place: tuple[slice, slice]) -> None:
-        """Together, since each alone would wait on Zarr's threads."""
-        writes = zip(self._arrays, self._chunks, strict=True)
-        await asyncio.gather(*(array.async_array.setitem(place, chunk) for array, chunk in writes))
+            self._writes.append(self._pool.submit(array.__setitem__, place, chunk))
+        self._chunks, self._spare = self._spare, self._chunks
 
     def __enter__(self) -> "EntryWriter":
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if error is None and self.count % self._size:
-            self._flush(self.count % self._size)
+    def __exit__(self, kind: type | None, *_: Any) -> None:
+        with self._pool:
+            if kind is None and self.count % self._size:
+                self._flush(self.count % self._size)
+            self._wait()
 
 
 def _diagonals(folder: Path) -> Iterator[Entries]:

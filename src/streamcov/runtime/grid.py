@@ -1,5 +1,6 @@
 """Boxes over the dimensions of the observations, or of the variables. Integers only."""
 
+import bisect
 import math
 from dataclasses import dataclass
 from functools import lru_cache
@@ -100,4 +101,9 @@ def _locate(grid: Grid, wanted: NDArray[np.integer]) -> Found:
 
 @lru_cache(maxsize=32)  # tasks ask for the same rows again and again
 def _locate_span(grid: Grid, start: int, stop: int) -> Found:
-    return _locate(grid, np.arange(start, stop))
+    if len(grid.edges) > 1:
+        return _locate(grid, np.arange(start, stop))
+    (edges,) = grid.edges
+    boxes = range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop))
+    parts = ((box, max(start, edges[box]), min(stop, edges[box + 1])) for box in boxes)
+    return [(box, slice(a - start, b - start), slice(a - edges[box], b - edges[box])) for box, a, b in parts]

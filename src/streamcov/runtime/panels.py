@@ -74,13 +74,16 @@ class DiskPanels:
         with replacing(self._path(variable_box, row_box)) as path:
             path.write_bytes(_c_order(values).data)
 
-    def _rows_of(self, path: Path, offsets: Index, n_rows: int) -> tuple[NDArray[Any], Index]:
-        """A part of a box that has these variables, and their places in it."""
-        first, size = 0, n_rows * self.dtype.itemsize
+    def _rows_of(self, path: Path, offsets: Index, n_rows: int, wanted: int) -> tuple[NDArray[Any], Index]:
+        """A part of a box that has these variables, and their places in it. Of its rows, `wanted` are needed."""
+        size = n_rows * self.dtype.itemsize
+        if not is_url(path) and isinstance(offsets, slice) and 5 * wanted >= n_rows:  # a map's page faults cost more
+            data: Any = np.fromfile(path, self.dtype, length(offsets) * n_rows, offset=offsets.start * size)
+            return data.reshape(length(offsets), n_rows), slice(0, length(offsets))
         if not is_url(path):
             # Mapped one at a time, since the pages that a map has touched count as resident.
             with path.open("rb") as file:
-                data: Any = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         elif self.variables.size * size <= CACHED_BYTES:
             data = _cached(path)
         else:
@@ -95,7 +98,14 @@ class DiskPanels:
         row_boxes = [(*found, self.rows.box_size(found[0])) for found in self.rows.locate(rows)]
         for variable_box, places, offsets in self.variables.locate(variables):
             for row_box, row_places, row_offsets, n_rows in row_boxes:
-                box, chosen = self._rows_of(self._path(variable_box, row_box), offsets, n_rows)
+                box, chosen = self._rows_of(self._path(variable_box, row_box), offsets, n_rows, length(row_offsets))
+                if (
+                    box.flags.writeable
+                    and box.shape == out.shape
+                    and isinstance(rows, slice)
+                    and isinstance(places, slice)
+                ):
+                    return box
                 out[outer(places, row_places)] = box[outer(chosen, row_offsets)]
         return out
 
@@ -184,8 +194,11 @@ class Workspace:
         return DiskPanels(variables, rows, np.dtype(dtype), new_folder(self.folder))
 
     def matrix(self, values: NDArray[Any]) -> Panels:
-        """For tasks to read from. As their argument it would flood a scheduler."""
-        matrix = self.panels(Grid.regular(values.shape[0]), Grid.regular(values.shape[1]), values.dtype)
+        """For tasks to read from. As their argument it would flood a scheduler. It must not be changed afterwards."""
+        grids = Grid.regular(values.shape[0]), Grid.regular(values.shape[1])
+        if self.folder is None:
+            return MemoryPanels(*grids, np.require(values, requirements="CW"))
+        matrix = self.panels(*grids, values.dtype)
         matrix.write(0, 0, values)
         return matrix
 
