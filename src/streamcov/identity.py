@@ -9,8 +9,8 @@ import pandas as pd
 
 from streamcov.kernels.checksum import checksum
 from streamcov.options import RUNNING, TABLES, Options, declarations
-from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import length, spans
+from streamcov.runtime.execute import Executor
+from streamcov.runtime.grid import spans
 from streamcov.runtime.journal import digest
 from streamcov.runtime.panels import Panels
 from streamcov.runtime.plan import Plan
@@ -53,6 +53,6 @@ def _checksums(values: Panels, panel: slice, first_rows: int) -> tuple[int, int]
 def of_values(values: Panels, first_rows: int, plan: Plan, executor: Executor) -> tuple[str, str]:
     """Of the first rows of the prepared values, and of them all."""
     panels = spans(0, values.variables.size, plan.whole_variables(plan.n))
-    tasks = [Task(partial(_checksums, values, panel, min(first_rows, plan.n)), length(panel)) for panel in panels]
-    first, rest = np.array(executor.run("Checksum", tasks), np.uint64).sum(axis=0).tolist()
+    calls = [partial(_checksums, values, panel, min(first_rows, plan.n)) for panel in panels]
+    first, rest = np.array(executor.run_small("Checksum", calls), np.uint64).sum(axis=0).tolist()
     return f"{first:016x}", f"{(first + rest) % 2**64:016x}"

@@ -54,8 +54,10 @@ def _masses(sides: tuple[Standardised, Standardised], first: slice, second: slic
     masses, whole = np.zeros(starts[-1]), np.zeros((len(pairs), GROUP**2))
     for stretch in _stretches(plan):
         for count, block in enumerate(spans(stretch.start, stretch.stop, plan.block_width)):
-            left = sides[0].groups(block, first, of_rows=True)
-            right = left if first == second else sides[1].groups(block, second, of_rows=True)
+            own = sides[0].held(block, length(first))
+            other = own if sides[1] is sides[0] else sides[1].held(block, length(second))
+            left = own[0].groups(own[1], first, of_rows=True)
+            right = left if first == second else other[0].groups(other[1], second, of_rows=True)
             add_block(left, right, pairs, rings, starts, count, block.stop == stretch.stop, masses)
         whole += rings[:, starts[-2]]
     return np.append(masses, np.einsum("k,ki,ki->", pairs[:, 2], whole, whole))

@@ -25,6 +25,7 @@ from streamcov.runtime.resources import Resources, memory_limit
 T = TypeVar("T")
 Finished = Callable[[Any, Any], None]  # told each task's key and result
 BATCH_PER_THREAD = 128  # bounds what a scheduler holds; a batch's idle end is then under 1% of it
+SMALL_CALLS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +91,18 @@ class Executor:
                         watch(result := journal.load(names[k]))
                     yield result if kept[k] else next(results)
 
+    def run_small(self, title: str, calls: Sequence[Callable[[], T]]) -> list[T]:
+        """Calls of a few milliseconds go several to a task, or a scheduler would take as long as they do."""
+        size = max(1, min(SMALL_CALLS, len(calls) // (4 * self.threads())))
+        tasks = [Task(partial(_in_turn, calls[first : first + size])) for first in range(0, len(calls), size)]
+        return list(itertools.chain.from_iterable(self.map(title, tasks)))
+
     def run(self, title: str, tasks: Sequence[Task[T]], per_thread: int = BATCH_PER_THREAD) -> list[T]:
         return list(self.map(title, tasks, per_thread))
+
+
+def _in_turn(calls: Sequence[Callable[[], T]]) -> list[T]:
+    return [call() for call in calls]
 
 
 def _on_threads(calls: list[Delayed], threads: int, finished: Finished) -> Sequence[Any]:

@@ -4,6 +4,7 @@ import bisect
 import math
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +74,8 @@ class Grid:
         return math.prod(self.counts)
 
     def slices(self, number: int) -> tuple[slice, ...]:
-        corner = zip(np.unravel_index(number, self.counts), self.edges, strict=True)
+        boxes: Any = np.unravel_index(number, self.counts) if self.edges[1:] else [number]
+        corner = zip(boxes, self.edges, strict=True)
         return tuple(slice(edges[k], edges[k + 1]) for k, edges in corner)
 
     def box_size(self, number: int) -> int:

@@ -19,11 +19,29 @@ from streamcov.runtime.grid import Grid, Index, compact, length, outer, position
 from streamcov.storage import is_url, new_folder, read_range, remove, replacing
 
 CACHED_BYTES = 8_000_000
+WORTH_READING = 5  # whole variables are read where at least one in this many of their rows is wanted
 
 
 @lru_cache(maxsize=12)  # tasks read the same small tables again and again, and no box is ever rewritten
 def _cached(path: Path) -> bytes:
     return path.read_bytes()
+
+
+@lru_cache(maxsize=256)  # making a path takes longer than reading a cached table
+def _box_path(folder: Path, variable_box: int, row_box: int) -> Path:
+    return folder / f"{variable_box}.{row_box}"
+
+
+def _read_variables(path: Path, offsets: Index, n_rows: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """From a local box, with one read for each run of consecutive variables."""
+    out, positions = np.empty((length(offsets), n_rows), dtype), positions_of(offsets)
+    firsts = np.flatnonzero(np.diff(positions, prepend=-2) != 1).tolist()
+    with path.open("rb") as file:
+        for first, stop, position in zip(firsts, [*firsts[1:], len(out)], positions[firsts].tolist(), strict=True):
+            file.seek(position * out.strides[0])
+            if file.readinto(out[first:stop].data) < (stop - first) * out.strides[0]:
+                raise OSError(f"{path} in scratch is cut short")
+    return out
 
 
 def _all(rows: Index | None, grid: Grid) -> Index:
@@ -68,7 +86,7 @@ class DiskPanels:
     folder: Path
 
     def _path(self, variable_box: int, row_box: int) -> Path:
-        return self.folder / f"{variable_box}.{row_box}"
+        return _box_path(self.folder, variable_box, row_box)
 
     def write(self, variable_box: int, row_box: int, values: NDArray[Any]) -> None:
         with replacing(self._path(variable_box, row_box)) as path:
@@ -77,15 +95,14 @@ class DiskPanels:
     def _rows_of(self, path: Path, offsets: Index, n_rows: int, wanted: int) -> tuple[NDArray[Any], Index]:
         """A part of a box that has these variables, and their places in it. Of its rows, `wanted` are needed."""
         size = n_rows * self.dtype.itemsize
-        if not is_url(path) and isinstance(offsets, slice) and 5 * wanted >= n_rows:  # a map's page faults cost more
-            data: Any = np.fromfile(path, self.dtype, length(offsets) * n_rows, offset=offsets.start * size)
-            return data.reshape(length(offsets), n_rows), slice(0, length(offsets))
-        if not is_url(path):
+        if self.variables.size * size <= CACHED_BYTES:
+            data: Any = _cached(path)
+        elif not is_url(path) and WORTH_READING * wanted >= n_rows:  # a map's page faults would cost more
+            return _read_variables(path, offsets, n_rows, self.dtype), slice(0, length(offsets))
+        elif not is_url(path):
             # Mapped one at a time, since the pages that a map has touched count as resident.
             with path.open("rb") as file:
                 data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        elif self.variables.size * size <= CACHED_BYTES:
-            data = _cached(path)
         else:
             first, last = int(positions_of(offsets).min()), int(positions_of(offsets).max())
             data, offsets = read_range(path, first * size, (last + 1) * size), compact(positions_of(offsets) - first)
@@ -197,7 +214,7 @@ class Workspace:
         """For tasks to read from. As their argument it would flood a scheduler. It must not be changed afterwards."""
         grids = Grid.regular(values.shape[0]), Grid.regular(values.shape[1])
         if self.folder is None:
-            return MemoryPanels(*grids, np.require(values, requirements="CW"))
+            return MemoryPanels(*grids, np.require(values, requirements=("C", "W")))
         matrix = self.panels(*grids, values.dtype)
         matrix.write(0, 0, values)
         return matrix

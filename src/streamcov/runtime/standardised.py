@@ -10,7 +10,7 @@ from streamcov.kernels.moments import DRIFT, GAIN, standardise, standardise_grou
 from streamcov.kernels.products import GROUP
 from streamcov.kernels.vectors import aligned
 from streamcov.runtime.grid import Index, compact, even_spans, length, positions_of
-from streamcov.runtime.panels import MemoryPanels, Panels, Workspace
+from streamcov.runtime.panels import WORTH_READING, MemoryPanels, Panels, Workspace
 
 ROW_BLOCK = 1024  # products add up over blocks of rows, so their memory does not grow with n
 CACHED_VALUES = 2**16  # that stay in L2 as float64 between one pass and the next
@@ -60,6 +60,13 @@ class Standardised:
         out = aligned((-(-across // GROUP), depth, GROUP), np.float64)
         standardise_groups(*self._operands(variables, rows), length(rows), of_rows, out)
         return out
+
+    def held(self, variables: slice, n_rows: int) -> tuple["Standardised", slice]:
+        """For reads of that many rows: these variables in memory if that is cheaper, and their numbers there."""
+        if isinstance(self.values, MemoryPanels) or WORTH_READING * n_rows < self.n:
+            return self, variables
+        copies = (Workspace(None).matrix(table.read(variables)) for table in (self.values, self.scaling))
+        return Standardised(*copies), slice(0, length(variables))
 
     def less(self, shifts: NDArray[np.float64], workspace: Workspace) -> "Standardised":
         """The same values, less a shift for each variable."""

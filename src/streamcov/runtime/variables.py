@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.kernels.moments import Floats, Values, central_moments
-from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import length, spans
+from streamcov.runtime.execute import Executor
+from streamcov.runtime.grid import spans
 from streamcov.runtime.panels import Panels, Workspace
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.standardised import Standardised
@@ -66,8 +66,7 @@ def _describe(values: Panels, variables: slice) -> Records:
 def describe(values: Panels, plan: Plan, executor: Executor) -> Records:
     """Each variable is summed whole, so its moments do not depend on the input's chunks."""
     panels = spans(0, values.variables.size, plan.whole_variables(values.rows.size))
-    tasks = [Task(partial(_describe, values, panel), length(panel)) for panel in panels]
-    return np.concatenate(executor.run("Moments", tasks))
+    return np.concatenate(executor.run_small("Moments", [partial(_describe, values, panel) for panel in panels]))
 
 
 def refuse_unusable(records: Records, source: Source, when: str = "") -> None:
