@@ -57,7 +57,7 @@ def test_everything_is_regressed_out_together(gaps):
     elapsed = (times - times[0]).total_seconds() / 1e6
     design = [
         dummies(times.hour),
-        dummies(times.weekday),
+        dummies(times.day_of_week),
         elapsed,
         covariates["load"] - 1e6,
         dummies(covariates["crew"]),
