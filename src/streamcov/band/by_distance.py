@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.band.blocks import SharedRuler, block_width, compact_order, compare_blocks, grades, make_lags
+from streamcov.band.certificate import Masses
 from streamcov.band.estimate import Covariances
 from streamcov.band.far_masses import far_masses
 from streamcov.band.geometry import Floats
@@ -36,8 +37,8 @@ def _lag_sums(data: Standardised, sides: Panels, ruler: SharedRuler, tiles: Tile
     made = ruler.make()
     sums = np.zeros((len(made.limits) - 1, 3))
     for panel in panels:
-        for batch, products in tiles.products(data, panel):
-            add_by_lag(products, *tiles.operands(batch, sides), made, sums)
+        for batch, products in tiles.products(data, panel, sides):
+            add_by_lag(products, batch.numbers, batch.sides, tiles.p, made, sums)
     lags = np.flatnonzero(sums[:, 2])
     return lags, sums[lags]
 
@@ -50,17 +51,17 @@ def _write_entries(
     out = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room), np.empty(room)
 
     def near(batch: Batch) -> NDArray[np.bool_]:
-        return near_parts(*tiles.operands(batch, sides)[:2], GROUPS, on_sphere, limit)
+        return near_parts(batch.numbers, batch.sides, GROUPS, on_sphere, limit)
 
     with EntryWriter(arrays, part) as writer:
         for panel in panels:
             found = (
-                tiles.pairwise(covariances, panel)
+                tiles.pairwise(covariances, panel, sides)
                 if covariances.has_gaps
-                else tiles.products(covariances.data, panel, near)
+                else tiles.products(covariances.data, panel, sides, near)
             )
             for batch, products in found:
-                count = gather_near(products, *tiles.operands(batch, sides), on_sphere, limit, out)
+                count = gather_near(products, batch.numbers, batch.sides, tiles.p, on_sphere, limit, out)
                 i, j, values, apart = (column[:count] for column in out)
                 if taper.name != "band":
                     values *= taper.weights(distance_of(apart, on_sphere), tau)
@@ -69,6 +70,8 @@ def _write_entries(
 
 
 class DistanceSurvey:
+    masses: Masses | None = None
+
     def __init__(
         self,
         variables: Variables,
@@ -109,9 +112,9 @@ class DistanceSurvey:
         near = neighbours * self._width**2 * (plan.n + BINNING_COST)
         proof = near + plan.n**2 * (len(used) + len(least) ** 2 / 4)
         self.route = "tiles" if options.all_tau or plan.is_worth_every_lag(every_lag, proof) else "certificate"
-        self._masses = None
+        self._far = None
         if self.route == "certificate":
-            self._masses = far_masses(self._data, self._tiles(slice(0, 0)), len(self.lags), plan, executor)
+            self._far = far_masses(self._data, self._tiles(slice(0, 0)), len(self.lags), plan, executor)
 
     def _tiles(self, lags: slice) -> Tiles:
         return Tiles(*self._tables, self._width, self._plan.panel_width, lags)
@@ -128,9 +131,7 @@ class DistanceSurvey:
     def sums_to(self, lags: int) -> LagSums:
         # Without the masses, the total needs the pairs across contigs too.
         grade = int(self._grades.searchsorted(lags))
-        tiles = self._tiles(
-            slice(self._known, len(self.lags) + 1 if self._masses is None else int(self._grades[grade]))
-        )
+        tiles = self._tiles(slice(self._known, len(self.lags) + 1 if self._far is None else int(self._grades[grade])))
         job = partial(_lag_sums, self._data, self._sides, self._ruler, tiles)
         tasks = [
             Task(partial(job, panels), pairs, key=(tiles.lags, panels)) for panels, pairs in self._shares(tiles, 6)
@@ -140,9 +141,9 @@ class DistanceSurvey:
         self._known = known = min(tiles.lags.stop, len(self.lags))
         squares, products, _ = self._sums[:-1].T
         self.route = "tiles" if known == len(self.lags) else self.route
-        if self._masses is None:
+        if self._far is None:
             return LagSums(self.lags, squares.copy(), products.copy(), self._sums[:, 0].sum(), self._total_products)
-        masses, total = self._masses
+        masses, total = self._far
         at_most = np.cumsum(squares + np.where(np.arange(len(squares)) < known, 0, masses[:-1]))
         products = products.copy()
         products[self._grades[1:] - 1] += self._late_products[grade:-1, :-1].sum(axis=0)

@@ -119,7 +119,7 @@ def choose_bandwidth(
         },
         {name: (name, values, {"units": unit} if locations else {}) for name, values in axes.items()},
     )
-    masses = survey.masses if isinstance(survey, IndexSurvey) and not tall else None
+    masses = None if tall else survey.masses
     return Choice(
         summary,
         curves.assign_attrs({"masses": asdict(masses)} if masses else {}),

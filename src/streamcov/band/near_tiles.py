@@ -33,6 +33,8 @@ class Batch(NamedTuple):
     partners: Numbers
     left: Numbers
     right: Numbers
+    numbers: Numbers  # these two are as the kernels of `kernels.distance` take them
+    sides: Floats
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,23 +68,19 @@ class Tiles:
         pairs = np.column_stack([own[strips], partners + blocks.start * per_block])
         return pairs[(pairs[:, 0] <= pairs[:, 1]) & (pairs[:, 1] * STRIP < self.p)]
 
-    def _batches(self, panel: slice) -> Iterator[Batch]:
+    def _batches(self, panel: slice, table: Panels) -> Iterator[Batch]:
+        """`table` is one that `by_strip` made."""
         pairs, most = self.wanted(panel), self.panel_width // STRIP
         (strips, left), (partners, right) = (np.unique(side, return_inverse=True) for side in pairs.T)
         for some in spans(0, len(partners), most):
             tiles = slice(*right.searchsorted([some.start, some.stop]))
-            yield Batch(strips, partners[some], left[tiles], right[tiles] - some.start)
-
-    def operands(self, batch: Batch, sides: Panels) -> tuple[Numbers, Floats, int]:
-        """As the kernels of `kernels.distance` take them, from a table that `by_strip` made."""
-        places, numbers = (
-            np.array([batch.left, batch.right + len(batch.strips)]).T,
-            np.append(batch.strips, batch.partners),
-        )
-        return np.stack([numbers[places], places], axis=2).copy(), sides.read(numbers).reshape(-1, 4, STRIP), self.p
+            own, other, both = left[tiles], right[tiles] - some.start, np.append(strips, partners[some])
+            places = np.column_stack([own, other + len(strips)])
+            numbers = np.stack([both[places], places], axis=2)
+            yield Batch(strips, partners[some], own, other, numbers, table.read(both).reshape(-1, 4, STRIP))
 
     def products(
-        self, data: Standardised, panel: slice, near: Callable[[Batch], NDArray[np.bool_]] | None = None
+        self, data: Standardised, panel: slice, table: Panels, near: Callable[[Batch], NDArray[np.bool_]] | None = None
     ) -> Iterator[tuple[Batch, Floats]]:
         """An array (tiles, STRIP, STRIP) holds only until the next is asked for. `near` picks its squares."""
         blocks, room = (
@@ -90,7 +88,7 @@ class Tiles:
             aligned((self.panel_width**2 // STRIP // GROUP, GROUP, STRIP), float),
         )
         left = None
-        for batch in self._batches(panel):
+        for batch in self._batches(panel, table):
             partners, tiles = self._in_strips(batch.partners), room[: GROUPS * len(batch.left)]
             firsts = GROUPS * np.column_stack([batch.left, batch.right]).repeat(GROUPS, axis=0)
             firsts[:, 0] += np.arange(len(firsts)) % GROUPS
@@ -101,9 +99,9 @@ class Tiles:
                 multiply_windows(left, data.groups(partners, rows), firsts, wanted, tiles, not rows.start)
             yield batch, tiles.reshape(-1, STRIP, STRIP)
 
-    def pairwise(self, covariances: Covariances, panel: slice) -> Iterator[tuple[Batch, Floats]]:
+    def pairwise(self, covariances: Covariances, panel: slice, table: Panels) -> Iterator[tuple[Batch, Floats]]:
         """The same, with each covariance on its pair's own rows."""
-        for batch in self._batches(panel):
+        for batch in self._batches(panel, table):
             tiles = np.zeros((len(batch.left), STRIP, STRIP))
             for tile, *sides in zip(tiles, batch.strips[batch.left], batch.partners[batch.right], strict=True):
                 found = covariances.pairwise(*(self._in_strips(np.array([side])) for side in sides))

@@ -8,13 +8,15 @@ from dataclasses import dataclass
 
 from streamcov.band.geometry import Geometry
 from streamcov.kernels.products import GROUP
+from streamcov.kernels.spectrum import LANES
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.standardised import ROW_BLOCK
 
 STRIP = 5 * GROUP  # variables on the side of a tile by distance, or of one with gaps
 TILE_ROWS = 512  # with more, a panel would leave the cache between being read and being multiplied
 PAIR_COST = 25  # reading a covariance back and squaring it
-FFT_COST = 20  # for each point and each halving
+FFT_COST = 6  # for each frequency and each halving
+FOLD_COST = 8  # for each value and each lane of a remainder
 GRAM_COST = 1.4  # with the products of neighbouring Gram matrices
 TRIFLE = 2e9  # not worth saving
 TASK_COST = 2e10  # about half a second
@@ -58,6 +60,16 @@ class BandPlan:
         """How many observations of all variables a task holds, twice over; 0 if none fits."""
         return max(0, min((self.task_bytes // (8 * self.p) - 12) // 2, 16))
 
+    @property
+    def fft_shape(self) -> tuple[int, int]:
+        """The number of remainders that a transform starts from, and their length."""
+        shapes = ((-(-self.p // (LANES * 4**k)), 4**k) for k in range(1, 16))
+        return min(shapes, key=self._transform_cost)
+
+    def _transform_cost(self, shape: tuple[int, int]) -> float:
+        remainders, points = shape
+        return remainders * LANES * (FOLD_COST * self.p + FFT_COST * points * math.log2(points))
+
     def tile_cost(self, lags: int) -> float:
         """Tiles run across contigs, and count those pairs apart."""
         return Geometry((0, self.p)).entries(lags + GROUP) * (self.n + PAIR_COST)
@@ -66,7 +78,7 @@ class BandPlan:
     def fft_cost(self) -> float:
         if not self.fft_rows or len(self.geometry.contigs) > 1:
             return math.inf
-        return FFT_COST * self.n * (self.n + 1) * self.p * math.log2(2 * self.p)
+        return self.n * (self.n + 1) / 2 * self._transform_cost(self.fft_shape)
 
     @staticmethod
     def is_worth_every_lag(cost: float, certificate: float) -> bool:

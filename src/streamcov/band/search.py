@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcov.band.certificate import Masses
 from streamcov.band.estimate import Covariances
 from streamcov.band.sure import Criterion, Curve, Lags, LagSums, Tapered
 from streamcov.band.tapers import Taper
@@ -17,6 +18,7 @@ class Survey(Protocol):
     step: float
     route: str
     first_lags: int  # worth computing before a proof is tried
+    masses: Masses | None  # what an update can carry over
 
     def sums_to(self, lags: int) -> LagSums:
         """Exact for at least that many lags."""

@@ -12,12 +12,29 @@ import scipy.fft
 
 from streamcov.band.geometry import Floats
 from streamcov.band.plan import BandPlan
+from streamcov.kernels.spectrum import LANES, add_power
+from streamcov.kernels.vectors import aligned
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import even_spans, length, spans
 from streamcov.runtime.standardised import Standardised
 
 READ_WIDTH = 8192
-BATCH_VALUES = 2**21  # transforms are faster several at a time
+
+
+def _turns(remainders: int, points: int) -> list[Floats]:
+    """The angles of c at each level of splitting, as (remainders, parts, LANES) in whole turns.
+
+    They lie halfway between the usual frequencies, so none is its own mirror image and half of them are enough.
+    """
+    count = remainders * LANES
+    levels = [((np.arange(count) + 0.5) / (2 * count)).reshape(remainders, 1, LANES)]
+    while levels[-1].shape[1] < points:
+        levels.append(((levels[-1][:, :, None] + np.arange(4)[:, None]) / 4).reshape(remainders, -1, LANES))
+    return levels
+
+
+def _as_points(turns: Floats) -> Floats:
+    return np.concatenate([np.cos(2 * np.pi * turns), np.sin(2 * np.pi * turns)], axis=-1)
 
 
 def _observations(data: Standardised, rows: slice) -> Floats:
@@ -27,36 +44,43 @@ def _observations(data: Standardised, rows: slice) -> Floats:
     return out
 
 
-def _power(data: Standardised, first: slice, second: slice, size: int, batch: int) -> Floats:
+def _power(data: Standardised, first: slice, second: slice, remainders: int, points: int) -> Floats:
     left = _observations(data, first)
     right = left if first == second else _observations(data, second)
-    power, padded = np.zeros(size + 2 - size % 2), np.zeros((batch, size))
-    pairs = [(u, v) for u, v in np.ndindex(len(left), len(right)) if first.start + u <= second.start + v]
-    for group in spans(0, len(pairs), batch):
-        for (u, v), row in zip(pairs[group], padded, strict=False):
-            np.multiply(left[u], right[v], out=row[: data.p])
-            if first.start + u == second.start + v:  # the others stand for (v, u) too
-                row *= np.sqrt(0.5)
-        spectra = scipy.fft.rfft(padded[: length(group)]).view(float)
-        power += np.einsum("ij,ij->j", spectra, spectra)
-    return 2 * (power[::2] + power[1::2])
+    levels, folds = _turns(remainders, points)[:-1], -(-data.p // points)
+    # Modulo x^points − c, each further stretch of a series counts c times as much.
+    weights, roots = _as_points(levels[0] * np.arange(folds)[:, None]), _as_points(np.hstack(levels) / 4)
+    series, remainder = np.zeros(folds * points), aligned((points, 2 * LANES), float)
+    power = aligned((remainders, points, LANES), float)
+    power[:] = 0
+    for u, v in np.ndindex(len(left), len(right)):
+        if first.start + u > second.start + v:
+            continue
+        np.multiply(left[u], right[v], out=series[: data.p])
+        if first.start + u == second.start + v:  # the others stand for (v, u) too
+            series *= np.sqrt(0.5)
+        for k in range(remainders):
+            np.matmul(series.reshape(folds, points).T, weights[k], out=remainder)
+            add_power(remainder, roots[k], power[k])
+    return power
 
 
 def squares_by_fft(data: Standardised, plan: BandPlan, executor: Executor) -> Floats:
     """At every lag, the sum of squared products over the pairs i ≤ j."""
-    size = scipy.fft.next_fast_len(2 * plan.p, real=True)
-    spare = plan.task_bytes - 16 * plan.fft_rows * plan.p
-    batch = max(1, min(BATCH_VALUES // size, spare // (48 * size)))
+    remainders, points = plan.fft_shape
+    size = remainders * points * LANES
     pairs = itertools.combinations_with_replacement(even_spans(plan.n, plan.fft_rows), 2)
-    small = (plan.n / plan.fft_rows) ** 2 * size <= 8 * plan.n * plan.p  # or the journal would outgrow the data
+    small = (plan.n / plan.fft_rows) ** 2 * size <= 4 * plan.n * plan.p  # or the journal would outgrow the data
     tasks = [
         Task(
-            partial(_power, data, first, second, size, batch),
+            partial(_power, data, first, second, remainders, points),
             length(first) * length(second) / (1 + (first == second)),
             key=(first, second) if small else None,
         )
         for first, second in pairs
     ]
-    per_thread = max(1, plan.task_bytes // (32 * size))  # each result is a whole spectrum
+    per_thread = max(1, plan.task_bytes // (64 * size))  # each result is a whole spectrum
     power = sum(executor.map("Every lag", tasks, per_thread))
-    return scipy.fft.irfft(power, size)[: plan.p]
+    turns, in_order = _turns(remainders, points)[-1], np.empty(size)
+    in_order[(np.minimum(turns, 1 - turns) * 2 * size).astype(np.intp)] = power
+    return scipy.fft.dct(in_order)[: plan.p] / size

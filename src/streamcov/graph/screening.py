@@ -57,6 +57,8 @@ def _encode(
 ) -> Marks:
     positions, parts = nodes.positions(own), []
     marks = np.zeros((3, len(positions)), np.float32)
+    if not codes and n_rows == nodes.data.n:
+        return marks
     for group in spans(0, len(positions), max(1, CACHED_VALUES // n_rows)):
         z = nodes.data.read(compact(positions[group]), slice(0, n_rows))
         if codes:
@@ -190,8 +192,7 @@ def make_screen(
     if nodes.score.name == ADAPTIVE:
         return compound or NoScreen()
     margins = Margins.of(nodes, variables, plan, executor)
-    usual, ragged = (
-        _product_screen(margins, dialect, t, peaks, variables.workspace, plan, executor),
-        _ragged(margins, dialect, t, peaks),
-    )
-    return ScreenByGaps(nodes, usual, compound, ragged) if compound and ragged else usual
+    usual = _product_screen(margins, dialect, t, peaks, variables.workspace, plan, executor)
+    if compound and (ragged := _ragged(margins, dialect, t, peaks)):
+        return ScreenByGaps(nodes, usual, compound, ragged)
+    return usual

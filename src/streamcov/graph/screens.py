@@ -16,8 +16,7 @@ from streamcov.graph.nodes import Nodes
 from streamcov.kernels.codes import ERROR, STEP, float_codes, pack_rows, pack_strip
 from streamcov.kernels.dialects import HEADER, Dialect
 from streamcov.kernels.processor import working_dialects
-from streamcov.kernels.screen import CAPACITY, DENSE, TILE, empty_sums, multiply, scan, sift
-from streamcov.kernels.vectors import aligned
+from streamcov.kernels.screen import CAPACITY, DENSE, TILE, empty_sums, multiply, scan, sift, strip_marks
 from streamcov.runtime.grid import compact, even_spans, length, spans
 from streamcov.runtime.panels import Panels
 
@@ -47,10 +46,10 @@ def _sift_strip(
     sums: NDArray[np.float32], strip: slice, right: slice, marks: tuple[Marks, Marks], floor: float
 ) -> Tiles:
     """`sums` is (right, strip), and `marks` are those of the strip and of `right`."""
-    found = np.empty(CAPACITY, np.int32)
+    found, left = np.empty(CAPACITY, np.int32), strip_marks(marks[0])
     for tile in spans(max(right.start, strip.start), right.stop, TILE):
         rows, offset = _within(tile, right), tile.start - strip.start
-        count = sift(sums[rows], marks[0], marks[1][:, rows].copy(), 0, length(tile), offset, floor, found, 0, CAPACITY)
+        count = sift(sums[rows], left, marks[1][:, rows].copy(), 0, length(tile), offset, floor, found, 0, CAPACITY)
         yield from tile_of(strip, tile, found, count)
 
 
@@ -126,9 +125,7 @@ class ProductScreen:
         sums, found = empty_sums(TILE), np.empty(len(tiles) * CAPACITY, np.int32)
         for strip in spans(left.start, left.stop, TILE):
             own, dense = _within(strip, left), np.zeros(len(tiles), bool)
-            strip_marks = aligned((len(marks), length(own)), np.float32)
-            strip_marks[:] = left_marks[:, own]
-            operands = pack_strip(self._codes(strip), self.dialect), rows, strip_marks, marks
+            operands = pack_strip(self._codes(strip), self.dialect), rows, strip_marks(left_marks[:, own]), marks
             count = scan(self.dialect.number, *operands, right.start - strip.start, floor, sums, found, dense)
             yield from tile_of(strip, right, found, count)
             for k in np.flatnonzero(dense):

@@ -13,6 +13,12 @@ SLACK = np.float32(1e-4)  # covers ties, and float32's rounding of the sums of u
 
 
 @kernel
+def _most_product(total: float, left: NDArray[np.float32], i: int, step: float, error: float) -> float:
+    """At least |Σxy|."""
+    return abs(total) * left[0, i] * step + left[1, i] * (np.float32(1) + error) + error + SLACK
+
+
+@kernel
 def sift_overlaps(
     sums: NDArray[np.float32],
     left: NDArray[np.float32],
@@ -31,7 +37,7 @@ def sift_overlaps(
             x, y = abs(sums[2, j, i]) * left[0, i] / root + left[1, i], abs(sums[4, j, i]) * step / root + error
             xx = max(sums[3, j, i] * left[2, i] - left[3, i] * root - x * x - SLACK, zero)
             yy = max(sums[5, j, i] * square_step - square_error * root - y * y - SLACK, zero)
-            xy = abs(sums[0, j, i]) * left[0, i] * step + left[1, i] * (one + error) + error + x * y + SLACK
+            xy = _most_product(sums[0, j, i], left, i, step, error) + x * y
             passed[j, i] = (xy * xy >= squared * xx * yy) & (sums[1, j, i] >= least)
 
 
@@ -46,10 +52,10 @@ def sift_adaptive(
     passed: NDArray[np.bool_],
 ) -> None:
     """For the adaptive score, from Σxy and Σx²y². It reaches t if r² (1 + u²) ≥ u² n Σx²y², with u = t √(log p / n)."""
-    one, factor = np.float32(1), np.float32(usual**2 * n / (1 + usual**2) * (1 - SLACK))
+    factor = np.float32(usual**2 * n / (1 + usual**2) * (1 - SLACK))
     for j in range(right.shape[1]):
         step, error, square_step, square_error, square_length = right[:, j]
         for i in range(min(left.shape[1], j + offset)):
-            xy = abs(sums[0, j, i]) * left[0, i] * step + left[1, i] * (one + error) + error + SLACK
+            xy = _most_product(sums[0, j, i], left, i, step, error)
             doubt = left[3, i] * (square_length + square_error) + left[4, i] * square_error
             passed[j, i] = xy * xy >= factor * (sums[1, j, i] * left[2, i] * square_step - doubt)

@@ -46,7 +46,7 @@ def _emit_product(builder: Any, arguments: Any) -> None:
             for r, own in enumerate(slots):
                 value = emit.broadcast(emit.at(rows, r, 8), kind)
                 for slot, vector in zip(own, vectors, strict=True):
-                    builder.store(emit.call(f"llvm.fmuladd.v{lanes}f64", kind, value, vector, builder.load(slot)), slot)
+                    builder.store(emit.fused(value, vector, builder.load(slot)), slot)
         places = ((r, v, slot) for r, own in enumerate(slots) for v, slot in enumerate(own))
         emit.put([(emit.at(emit.at(corner, r, out_bytes), v, 8 * lanes), builder.load(s)) for r, v, s in places], fresh)
 

@@ -9,6 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -20,13 +21,14 @@ from streamcov.kernels.vectors import I8, I16, I32, I64, Emitter, aligned
 TILE = 384  # a multiple of every register tile's sides; at 1,000 observations it stays in L2
 CAPACITY = TILE * TILE // 16  # with more survivors, a float64 product of the tile is faster
 DENSE = -1  # the count of a tile with more survivors than that
+SIFTED = 64  # pairs that are tested at once
 CACHED_WORDS = 320  # the deepest code of which a whole strip stays in L2
 
 
 def _dot_step(builder: Any, dialect: Dialect, total: Any, unsigned: Any, signed: Any) -> Any:
     """`total` plus the products of the bytes, or floats, of two vectors."""
     if dialect.floats:
-        total = Emitter(builder).call(f"llvm.fmuladd.v{dialect.lanes}f32", total.type, unsigned, signed, total)
+        total = Emitter(builder).fused(unsigned, signed, total)
         if dialect.method == FOLDED:
             # An empty instruction that still needs the factors keeps LLVM from putting the sum in their registers.
             builder.asm(ir.FunctionType(ir.VoidType(), 3 * [total.type]), "", "v,v,v", [total, unsigned, signed], True)
@@ -139,14 +141,33 @@ def multiply(
                 )
 
 
-@summing_kernel
-def _may_reach(total: float, left: NDArray[np.float32], i: int, own: tuple[float, float, float, float]) -> bool:
-    """|r| is at most |sum| * step_i * step_j + error_i + error_j + error_i * error_j + tail_i * tail_j."""
-    step, growth, tail, cut = own
-    return abs(total) * left[STEP, i] * step + left[ERROR, i] * growth + left[TAIL, i] * tail >= cut
+@intrinsic
+def _may_reach(_, sums, left, step, growth, tail, cut):  # type: ignore[no-untyped-def]
+    """A bit for each of SIFTED pairs, from the addresses of their sums and of their left variables' marks.
+
+    |r| is at most |sum| * step_i * step_j + error_i + error_j + error_i * error_j + tail_i * tail_j.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        emit, kind = Emitter(builder), ir.VectorType(ir.FloatType(), SIFTED)
+        sums, left, *own = arguments
+        step, growth, tail, cut = (emit.spread(value, kind) for value in own)
+        steps, errors, tails = (emit.load(emit.at(left, mark, 4 * TILE), kind) for mark in (STEP, ERROR, TAIL))
+        size = builder.fmul(emit.call(f"llvm.fabs.v{SIFTED}f32", kind, emit.load(sums, kind)), steps)
+        most = emit.fused(size, step, emit.fused(errors, growth, builder.fmul(tails, tail)))
+        return builder.bitcast(builder.fcmp_ordered(">=", most, cut), I64)
+
+    return types.uint64(*2 * [types.int64], *4 * [types.float32]), emit
 
 
-@summing_kernel
+def strip_marks(marks: NDArray[np.float32]) -> NDArray[np.float32]:
+    """As `sift` takes the left ones: TILE wide, where the padding reaches nothing."""
+    padded = aligned((len(marks), TILE), np.float32)
+    padded[:, : marks.shape[1]], padded[:, marks.shape[1] :] = marks, np.nan
+    return padded
+
+
+@kernel
 def sift(
     sums: NDArray[np.float32],
     left: NDArray[np.float32],
@@ -165,17 +186,18 @@ def sift(
     variable i precedes right variable j if ``i < j + offset``, and only such pairs count. A pair is ``j * TILE + i``.
     """
     for j in range(first, stop):
-        row, width, reached = np.uint64(j - first), min(left.shape[1], j + offset), np.int32(0)
+        row, width = sums.ctypes.data + (j - first) * sums.strides[0], min(TILE, j + offset)
         own = right[STEP, j], np.float32(1 + right[ERROR, j]), right[TAIL, j], np.float32(floor - right[ERROR, j])
-        for i in range(width):
-            reached = np.int32(reached + np.int32(_may_reach(sums[row, i], left, i, own)))
-        if not reached:
-            continue
-        if count + width > limit:
-            return DENSE
-        for i in range(width):
-            found[count] = j * TILE + i
-            count += _may_reach(sums[row, i], left, i, own)
+        for start in range(0, width, SIFTED):
+            bits: Any = _may_reach(row + 4 * start, left.ctypes.data + 4 * start, *own)  # type: ignore[call-arg]
+            while bits:
+                i = start + np.int64(trailing_zeros(bits))
+                if i >= width:
+                    break
+                if count == limit:
+                    return DENSE
+                found[count] = j * TILE + i
+                count, bits = count + 1, bits & (bits - np.uint64(1))
     return count
 
 

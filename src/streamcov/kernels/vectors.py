@@ -46,9 +46,19 @@ class Emitter:
     def load(self, address: Any, kind: Any) -> Any:
         return self._builder.load(self._builder.inttoptr(address, kind.as_pointer()), align=4)
 
-    def broadcast(self, address: Any, kind: Any) -> Any:
-        vector = self._builder.insert_element(kind(None), self.load(address, kind.element), I32(0))
+    def store(self, address: Any, vector: Any) -> None:
+        self._builder.store(vector, self._builder.inttoptr(address, vector.type.as_pointer()), align=4)
+
+    def spread(self, value: Any, kind: Any) -> Any:
+        vector = self._builder.insert_element(kind(None), value, I32(0))
         return self._builder.shuffle_vector(vector, vector, ir.VectorType(I32, kind.count)([0] * kind.count))
+
+    def broadcast(self, address: Any, kind: Any) -> Any:
+        return self.spread(self.load(address, kind.element), kind)
+
+    def fused(self, x: Any, y: Any, total: Any) -> Any:
+        """x · y + total, for vectors of floats."""
+        return self.call(f"llvm.fmuladd.v{x.type.count}{x.type.element.intrinsic_name}", x.type, x, y, total)
 
     def prefetch(self, address: Any) -> None:
         self.call(
@@ -63,4 +73,4 @@ class Emitter:
                 with branch:
                     for address, vector in sums:
                         total = builder.fadd(vector, self.load(address, vector.type)) if adding else vector
-                        builder.store(total, builder.inttoptr(address, vector.type.as_pointer()), align=4)
+                        self.store(address, total)

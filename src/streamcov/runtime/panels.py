@@ -92,13 +92,14 @@ class DiskPanels:
         with replacing(self._path(variable_box, row_box)) as path:
             path.write_bytes(_c_order(values).data)
 
-    def _rows_of(self, path: Path, offsets: Index, n_rows: int, wanted: int) -> tuple[NDArray[Any], Index]:
-        """A part of a box that has these variables, and their places in it. Of its rows, `wanted` are needed."""
+    def _is_small(self, n_rows: int) -> bool:
+        return self.variables.size * n_rows * self.dtype.itemsize <= CACHED_BYTES
+
+    def _rows_of(self, path: Path, offsets: Index, n_rows: int) -> tuple[NDArray[Any], Index]:
+        """A read-only part of a box that has these variables, and their places in it."""
         size = n_rows * self.dtype.itemsize
-        if self.variables.size * size <= CACHED_BYTES:
+        if self._is_small(n_rows):
             data: Any = _cached(path)
-        elif not is_url(path) and WORTH_READING * wanted >= n_rows:  # a map's page faults would cost more
-            return _read_variables(path, offsets, n_rows, self.dtype), slice(0, length(offsets))
         elif not is_url(path):
             # Mapped one at a time, since the pages that a map has touched count as resident.
             with path.open("rb") as file:
@@ -115,14 +116,13 @@ class DiskPanels:
         row_boxes = [(*found, self.rows.box_size(found[0])) for found in self.rows.locate(rows)]
         for variable_box, places, offsets in self.variables.locate(variables):
             for row_box, row_places, row_offsets, n_rows in row_boxes:
-                box, chosen = self._rows_of(self._path(variable_box, row_box), offsets, n_rows, length(row_offsets))
-                if (
-                    box.flags.writeable
-                    and box.shape == out.shape
-                    and isinstance(rows, slice)
-                    and isinstance(places, slice)
-                ):
-                    return box
+                path = self._path(variable_box, row_box)
+                if self._is_small(n_rows) or is_url(path) or WORTH_READING * length(row_offsets) < n_rows:
+                    box, chosen = self._rows_of(path, offsets, n_rows)
+                else:  # a map's page faults would cost more
+                    box, chosen = _read_variables(path, offsets, n_rows, self.dtype), slice(0, length(offsets))
+                    if box.shape == out.shape and isinstance(rows, slice) and isinstance(places, slice):
+                        return box
                 out[outer(places, row_places)] = box[outer(chosen, row_offsets)]
         return out
 

@@ -80,13 +80,13 @@ class Standardised:
             return self.values.values, np.asarray(positions_of(variables), np.intp), rows.start, scaling
         return self.values.read(variables, rows), np.arange(length(variables)), 0, scaling
 
-    def products(self, left: Index, right: Index, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    def products(self, left: Index, right: Index) -> NDArray[np.float64]:
         """The matrix (left, right) of the variables' products."""
         total = None
         for rows in self.row_blocks:
-            first = self.read(left, rows, dtype)
+            first = self.read(left, rows)
             # BLAS halves the work for an array times itself.
-            product = first @ (first if right is left else self.read(right, rows, dtype)).T
+            product = first @ (first if right is left else self.read(right, rows)).T
             total = product if total is None else np.add(total, product, out=total)
         assert total is not None
         return total
