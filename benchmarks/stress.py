@@ -57,7 +57,12 @@ def million(bench: Bench) -> None:
     edges = check_edges(bench, store, whole.json, CHECKED)
     assert whole.megabytes < MOST_MEGABYTES
     assert whole.json["band"]["certified"]
-    row(f"`run --memory 1GB`, 1,000 × 1,000,000; {edges:,} edges of {CHECKED:,} variables checked", whole)
+    row(
+        f"`run --memory 1GB`, 1,000 × 1,000,000; {edges:,} edges of {CHECKED:,} variables checked",
+        whole,
+        "p = 100,000",
+        tenth,
+    )
     for step in ("graph", "band"):
         ours, other = (Timing(run.json["seconds"][step], 0, "") for run in (whole, tenth))
         row(f"its {step} alone", ours, "p = 100,000", other)
@@ -75,7 +80,11 @@ def edges(bench: Bench) -> None:
 
 
 def growth(bench: Bench) -> None:
-    for job, shapes in (("graph", ((1600, 16_000), (16_000, 16_000))), ("band", ((1000, 100_000), (1000, 1_000_000)))):
+    for job, shapes in (
+        ("graph", ((1600, 16_000), (16_000, 16_000))),
+        ("graph", ((1000, 20_000), (1000, 200_000))),
+        ("band", ((1000, 100_000), (1000, 1_000_000))),
+    ):
         small, large = (
             bench.streamcov(job, bench.store(*size), *("--threshold", 0.2) * (job == "graph")) for size in shapes
         )

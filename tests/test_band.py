@@ -46,6 +46,17 @@ def test_sizes_across_tile_edges(n, p):
     assert_band(streamcov.banded_covariance(x, memory="64MB", all_tau=True), x)
 
 
+@pytest.mark.parametrize("p", [2, 32, 33, 128, 129, 513, 2048, 2049, 8193, 33_000])
+def test_the_transform_at_sizes_around_its_own(force, p):
+    force("fft")
+    x = chain(5, p)
+    x -= x.mean(axis=0)
+    found = streamcov.banded_covariance(x, all_tau=True, no_estimate=True).curves["A"].values
+    lags = np.unique(np.linspace(0, p - 1, 300).astype(int))
+    direct = [(1 + (k > 0)) * np.sum(np.mean(x[:, : p - k] * x[:, k:], axis=0) ** 2) for k in lags]
+    np.testing.assert_allclose(found[lags], direct, rtol=0, atol=1e-14 * direct[0])
+
+
 def test_wide_data_are_certified_without_all_lags():
     x = chain(400, 5000, rho=0.7)
     band = streamcov.banded_covariance(x)

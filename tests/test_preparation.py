@@ -144,9 +144,20 @@ def test_subsets(tmp_path, calendar, options, index):
     np.testing.assert_array_equal(result.graph.degree["x"], data.isel(index)["x"])
 
 
-def test_longitudes_wrap_round():
-    graph = streamcov.correlation_graph(field().rename(x="lon"), select="lon=-50:50")
-    assert graph.degree["lon"].values.tolist() == [0, 45, 315]
+@pytest.mark.parametrize(
+    ("name", "attrs", "expected"),
+    [
+        ("lon", {}, [0, 45, 315]),
+        ("nav_lon", {}, [0, 45, 315]),
+        ("x", {"units": "degrees_east"}, [0, 45, 315]),
+        ("x", {"standard_name": "longitude"}, [0, 45, 315]),
+        ("x", {"units": "km"}, [0, 45]),
+    ],
+)
+def test_only_longitudes_wrap_round(name, attrs, expected):
+    data = field()
+    data = data.assign_coords(x=("x", data["x"].values, attrs)).rename(x=name)
+    assert streamcov.correlation_graph(data, select=f"{name}=-50:50").degree[name].values.tolist() == expected
 
 
 def test_a_range_on_a_curvilinear_grid_skips_the_rest_of_its_box():

@@ -43,6 +43,16 @@ def test_panels_give_back_what_was_written(tmp_path_factory, variables, rows, on
     np.testing.assert_array_equal(panels.read(slice(0, variables.size)), x)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "f4", "f8"])
+@pytest.mark.parametrize(("n", "p"), [(8, 8), (7, 20), (20, 7), (16, 259), (19, 264), (33, 521)])
+def test_boxes_are_transposed_across_the_edges_of_squares(n, p, dtype):
+    x = np.random.default_rng(0).integers(-100, 100, (n + 3, p))
+    panels = Workspace(None).panels(Grid.regular(p), Grid(((0, 3, n + 3),)), dtype)
+    panels.write(0, 0, x[:3].T)
+    panels.write(0, 1, x[3:].astype(dtype).T)
+    np.testing.assert_array_equal(panels.read(slice(0, p)), x.T)
+
+
 @given(grids(400), grids(200), st.integers(1, 64), st.integers(10**7, 10**11), st.booleans())
 def test_a_plan_keeps_to_the_budget_and_to_whole_chunks(observations, variables, threads, memory, cluster):
     chunks = [Chunks(tuple(map(np.array, grid.edges)), grid.box_size(0)) for grid in (observations, variables)]

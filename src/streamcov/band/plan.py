@@ -45,7 +45,7 @@ class BandPlan:
 
     @property
     def panel_width(self) -> int:
-        """A tile is this many variables by twice as many lags."""
+        """A tile is this many variables by twice as many lags, or four times with more than a block of rows."""
         rows = min(self.n, ROW_BLOCK)
         fits = (width for width in (8 * STRIP, 4 * STRIP) if 64 * width * (rows + width) <= self.task_bytes)
         return next(fits, 2 * STRIP)

@@ -47,7 +47,7 @@ def _observations(data: Standardised, rows: slice) -> Floats:
 def _power(data: Standardised, first: slice, second: slice, remainders: int, points: int) -> Floats:
     left = _observations(data, first)
     right = left if first == second else _observations(data, second)
-    levels, folds = _turns(remainders, points)[:-1], -(-data.p // points)
+    levels, folds = _turns(remainders, points // 4), -(-data.p // points)
     # Modulo x^points − c, each further stretch of a series counts c times as much.
     weights, roots = _as_points(levels[0] * np.arange(folds)[:, None]), _as_points(np.hstack(levels) / 4)
     series, remainder = np.zeros(folds * points), aligned((points, 2 * LANES), float)

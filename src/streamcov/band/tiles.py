@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from streamcov.band.geometry import Floats, Geometry
-from streamcov.band.plan import TASK_COST, TILE_ROWS, BandPlan
+from streamcov.band.plan import STRIP, TASK_COST, TILE_ROWS, BandPlan
 from streamcov.kernels.products import GROUP, add_window_squares, multiply_windows
 from streamcov.kernels.vectors import aligned
 from streamcov.runtime.execute import Executor, Task
@@ -23,11 +23,6 @@ def _steps(lags: slice) -> int:
     return -(-(length(lags) + GROUP - 1) // GROUP)
 
 
-def _sides(data: Standardised, panel: slice, lags: slice, rows: slice) -> tuple[Floats, Floats]:
-    right = data.groups(_reach(panel, lags, data.p), rows)
-    return data.groups(panel, rows) if lags.start else right[: -(-length(panel) // GROUP)], right
-
-
 def band_tile(data: Standardised, panel: slice, lags: slice, rows: slice | None = None) -> Floats:
     """A view (strips, GROUP, lags) of the products of the panel's variables with those `lags` later.
 
@@ -36,8 +31,14 @@ def band_tile(data: Standardised, panel: slice, lags: slice, rows: slice | None 
     strips, rows = np.arange(-(-length(panel) // GROUP)), rows or slice(0, data.n)
     products = aligned((len(strips), GROUP, GROUP * _steps(lags)), np.float64)
     products[:], wanted = 0, np.ones((len(strips), _steps(lags)), bool)
+    reach = _reach(panel, lags, data.p)
+    # A few partners at a time, so that they are multiplied while they are in the cache.
+    parts = spans(reach.start, reach.stop, STRIP) if lags.start else [panel, *spans(panel.stop, reach.stop, STRIP)]
     for block in spans(rows.start, rows.stop, TILE_ROWS):
-        multiply_windows(*_sides(data, panel, lags, block), np.column_stack([strips, strips]), wanted, products, False)
+        left = data.groups(panel, block)
+        for part in parts:
+            firsts = np.column_stack([strips, strips - (part.start - reach.start) // GROUP])
+            multiply_windows(left, left if part is panel else data.groups(part, block), firsts, wanted, products, False)
     return by_lag(products, length(lags))
 
 
@@ -53,10 +54,10 @@ def _squares(data: Standardised, geometry: Geometry, panels: list[slice], lags: 
         room = geometry.room(panel)
         crosses = room[0] + panel.start < _reach(panel, lags, data.p).stop  # into another contig
         if data.n <= ROW_BLOCK and not crosses:  # each product is then squared while it is in the cache
-            found = np.zeros((_steps(lags), GROUP, GROUP))
-            add_window_squares(
-                *_sides(data, panel, lags, slice(0, data.n)), aligned((GROUP**2,), float), found.reshape(len(found), -1)
-            )
+            found, rows = np.zeros((_steps(lags), GROUP, GROUP)), slice(0, data.n)
+            right = data.groups(_reach(panel, lags, data.p), rows)
+            left = data.groups(panel, rows) if lags.start else right[: -(-length(panel) // GROUP)]
+            add_window_squares(left, right, aligned((GROUP**2,), float), found.reshape(len(found), -1))
             sums += by_lag(np.hstack(list(found))[None], length(lags))[0].sum(axis=0)
             continue
         tile = band_tile(data, panel, lags)
@@ -73,11 +74,12 @@ def squares_by_tiles(data: Standardised, lags: slice, plan: BandPlan, executor: 
     """(2, lags): the sums of squared products over the pairs i ≤ j on one contig, and on any."""
     sums = np.zeros((2, lags.stop))
     width, tasks = plan.panel_width, []
-    for segment in spans(lags.start, lags.stop, 2 * width):
+    for segment in spans(lags.start, lags.stop, width * (2 if data.n <= ROW_BLOCK else 4)):
         panels, cost = spans(0, plan.p - segment.start, width), width * (length(segment) + GROUP) * plan.n
         for group in spans(0, len(panels), max(1, min(int(TASK_COST // cost), len(panels) // (8 * plan.threads)))):
             job = partial(_squares, data, plan.geometry, panels[group], segment)
-            tasks.append(Task(job, cost * length(group), key=(segment, panels[group])))
+            partners = min(length(segment), plan.p - segment.start - panels[group.start].start)
+            tasks.append(Task(job, length(group) * partners, key=(segment, panels[group])))
     for first, part in executor.map(f"Lags to {lags.stop:,}", tasks):
         sums[:, first : first + part.shape[1]] += part
     return sums[:, lags]

@@ -1,7 +1,6 @@
 """The one numba wrapper.
 
-A cached kernel is not recompiled when a helper in another file changes, so each kernel
-lives in one file with its helpers. After changing a constant that kernels import, delete their cache.
+A cached kernel is not recompiled when something that it imports changes. After such a change, delete the cache.
 """
 
 from collections.abc import Callable

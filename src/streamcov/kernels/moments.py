@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from streamcov.kernels.jit import kernel, summing_kernel
 from streamcov.kernels.products import GROUP
+from streamcov.kernels.transpose import transpose_into
 
 UNIT, CENTRE, DRIFT, GAIN = range(4)
 MISSING_CALL = -127
@@ -117,10 +118,7 @@ def standardise_groups(
             continue
         if len(chosen) - group < GROUP:
             work[len(chosen) - group :] = 0
-        target = out[group // GROUP]
-        for k in range(n_rows):
-            for i in range(GROUP):
-                target[k, i] = work[i, k]
+        transpose_into(work, out[group // GROUP], 0)
 
 
 @summing_kernel

@@ -44,10 +44,10 @@ class Emitter:
         return self._builder.add(base, self._builder.mul(index, stride))
 
     def load(self, address: Any, kind: Any) -> Any:
-        return self._builder.load(self._builder.inttoptr(address, kind.as_pointer()), align=4)
+        return self._builder.load(self._builder.inttoptr(address, kind.as_pointer()), align=1)
 
     def store(self, address: Any, vector: Any) -> None:
-        self._builder.store(vector, self._builder.inttoptr(address, vector.type.as_pointer()), align=4)
+        self._builder.store(vector, self._builder.inttoptr(address, vector.type.as_pointer()), align=1)
 
     def spread(self, value: Any, kind: Any) -> Any:
         vector = self._builder.insert_element(kind(None), value, I32(0))

@@ -128,11 +128,11 @@ def _write_correlations(stored: Stored, path: Path, beside: Path, extension: str
     np.fill_diagonal(matrix, 1)
     for i, j, r in Graph(region).entries():
         matrix[places[i], places[j]] = matrix[places[j], places[i]] = r
-    with path.open("wb") as file:
-        if extension == ".npy":
+    if extension == ".npy":
+        with path.open("wb") as file:
             np.save(file, matrix)
-        else:
-            np.savetxt(file, matrix, "%.15g", SEPARATORS[extension])
+    else:
+        formats.write_square(path, matrix, SEPARATORS[extension])
     table = _label_columns(stored, spreadsheet=True).loc[kept]
     table = table.assign(i=kept, **{name: stored.variables[name].values.ravel()[kept] for name in ("mean", "count")})
     formats.write_text(beside, iter([pa.Table.from_pandas(table, preserve_index=False)]), "\t")

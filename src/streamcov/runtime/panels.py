@@ -69,7 +69,7 @@ class MemoryPanels:
     def write(self, variable_box: int, row_box: int, values: NDArray[Any]) -> None:
         variables, rows = self.variables.positions(variable_box), self.rows.positions(row_box)
         if np.isfortran(values) and isinstance(variables, slice) and isinstance(rows, slice):
-            transpose_into(values.T, self.values[variables], rows.start)
+            transpose_into(values.T.astype(self.dtype, copy=False), self.values[variables], rows.start)
         else:
             self.values[outer(variables, rows)] = _c_order(values)
 
