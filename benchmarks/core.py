@@ -20,7 +20,6 @@ def around(ours: Callable[[], Timing], peer: Callable[[], Timing]) -> tuple[Timi
 
 def graph(bench: Bench) -> None:
     store = bench.store(1000, 200_000)
-    bench.streamcov("graph", bench.store(1000, 5000))  # compiles
     for t in (0.2, 0.8):
         ours, numpy = around(
             partial(bench.streamcov, "graph", store, "--threshold", t),
@@ -34,7 +33,6 @@ def graph(bench: Bench) -> None:
 
 def band(bench: Bench, n: int = 1000, python: bool = True, **options: bool) -> None:
     store = bench.store(n, 200_000)
-    bench.streamcov("band", bench.store(n, 20_000), *flags(options))  # compiles
     ours, numpy = around(
         partial(bench.streamcov, "band", store, *flags(options)), partial(bench.script, "baseline.py", "curve", store)
     )
@@ -54,7 +52,6 @@ def avx2(bench: Bench) -> None:
     """NumPy runs once for the graph, at the threshold at which it is faster."""
     store = bench.store(1000, 200_000)
     with mock.patch.dict(ENVIRONMENT, AVX2):
-        bench.streamcov("graph", bench.store(1000, 5000), "--threshold", 0.8)  # compiles
         numpy = bench.script("baseline.py", "graph", store, 0.8)
         for t in (0.2, 0.8):
             ours = bench.streamcov("graph", store, "--threshold", t)
@@ -72,7 +69,7 @@ def budget(bench: Bench) -> None:
 
 
 def small(bench: Bench) -> None:
-    bench.warm()
+
     row("`run`, 200 × 1,500", bench.streamcov("run", bench.store(200, 1500)))
     row("`--help`", timed(sys.executable, "-m", "streamcov", "--help"))
 

@@ -17,7 +17,6 @@ def globe_store(bench: Bench) -> Path:
 
 def globe(bench: Bench) -> None:
     store = globe_store(bench)
-    bench.streamcov("band", store, "--select", "lat=0:19", "--memory", "1GB")  # compiles
     numpy = bench.script("baseline.py", "curve", store)
     for options in ((), ("--no-estimate",)):
         ours = middle([bench.streamcov("band", store, "--memory", "1GB", *options) for _ in range(1 if options else 5)])

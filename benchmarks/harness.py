@@ -14,7 +14,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import streamcov
+
 HERE = Path(__file__).parent
+KERNELS = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(streamcov.__file__).parent)
 # Where these are set they halve NumPy's speed, which would flatter us.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
 
@@ -68,18 +71,25 @@ class Bench:
         return self.folder / "out"
 
     def streamcov(self, *arguments: Any) -> Timing:
+        return self.ours("-m", "streamcov", *arguments, "-o", self.out, "--json", "--quiet")
+
+    def ours(self, *arguments: Any) -> Timing:
+        """A run that had to compile a kernel is made again, since users compile each only once."""
         shutil.rmtree(self.out, ignore_errors=True)
-        return timed(sys.executable, "-m", "streamcov", *arguments, "-o", self.out, "--json", "--quiet")
+        start, timing = time.time(), timed(sys.executable, *arguments)
+        if any(file.stat().st_mtime > start for file in KERNELS.rglob("*.nbc")):
+            return self.ours(*arguments)
+        return timing
 
     def warm(self) -> None:
-        """Compiles the kernels, and brings the libraries into the file cache, as they are for the baseline."""
+        """Brings the libraries into the file cache, as they are for the baseline."""
         self.streamcov("run", self.store(200, 1500))
 
     def python(self, call: str, data: Path, **options: Any) -> Timing:
         """The same through Python. The output is the summary of what the call returns."""
         options = options | {"quiet": True}
         script = f"import json, streamcov; print(json.dumps(streamcov.{call}({str(data)!r}, **{options!r}).summary))"
-        return timed(sys.executable, "-c", script)
+        return self.ours("-c", script)
 
 
 def middle(runs: list[Timing]) -> Timing:

@@ -249,14 +249,14 @@ def command_line(bench: Bench, case: Case) -> Timing:
     if case.command != "export":
         return bench.streamcov(case.command, case.data, *flags(case.options))
     options = case.options | {"overwrite": True}
-    return timed(sys.executable, "-m", "streamcov", "export", case.data, options.pop("path"), *flags(options))
+    return bench.ours("-m", "streamcov", "export", case.data, options.pop("path"), *flags(options))
 
 
 def python(bench: Bench, case: Case) -> Timing:
     if case.command != "export":
         return bench.python(CALLS[case.command], case.data, **case.options)
     call = f"open_result({str(case.data)!r}).export(overwrite=True, **{case.options!r})"
-    return timed(sys.executable, "-c", f"import streamcov; streamcov.{call}")
+    return bench.ours("-c", f"import streamcov; streamcov.{call}")
 
 
 def check(bench: Bench, case: Case, ours: Timing, theirs: Timing) -> None:

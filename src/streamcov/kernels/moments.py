@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 from streamcov.kernels.jit import kernel, summing_kernel
 from streamcov.kernels.products import GROUP
 from streamcov.kernels.transpose import transpose_into
+from streamcov.kernels.vectors import prefetch
 
 UNIT, CENTRE, DRIFT, GAIN = range(4)
 MISSING_CALL = -127
@@ -110,10 +111,14 @@ def standardise_groups(
     work = np.zeros((1, len(out) * GROUP) if of_rows else (GROUP, n_rows))
     for group in range(0, len(chosen), len(work)):
         for i in range(group, min(group + len(work), len(chosen))):
+            later = chosen[min(i + 2, len(chosen) - 1)]  # the processor does not foresee the jumps between variables
+            prefetch(
+                values.ctypes.data + later * values.strides[0] + first_row * values.itemsize, n_rows * values.itemsize
+            )  # type: ignore[call-arg]
             _standardise_one(values[chosen[i]][first_row:], scaling, i, 0.0, work[i - group][:n_rows])
         if of_rows:
             for part in range(len(out)):
-                for k in range(GROUP):
+                for k in range(out.shape[2]):  # with a constant count, LLVM would not use vectors
                     out[part, np.uint64(group), k] = work[0, np.uint64(part * GROUP + k)]
             continue
         if len(chosen) - group < GROUP:

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
+from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
@@ -74,3 +76,15 @@ class Emitter:
                     for address, vector in sums:
                         total = builder.fadd(vector, self.load(address, vector.type)) if adding else vector
                         self.store(address, total)
+
+
+@intrinsic
+def prefetch(_, address, size):  # type: ignore[no-untyped-def]
+    """Start to bring that many bytes into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        with cgutils.for_range_slice(builder, I64(0), arguments[1], I64(LINE_BYTES)) as (offset, _):
+            Emitter(builder).prefetch(builder.add(arguments[0], offset))
+        return context.get_dummy_value()
+
+    return types.void(types.int64, types.int64), emit
