@@ -71,15 +71,16 @@ class Bench:
         return self.folder / "out"
 
     def streamcov(self, *arguments: Any) -> Timing:
-        return self.ours("-m", "streamcov", *arguments, "-o", self.out, "--json", "--quiet")
+        return self.ours("-m", "streamcov", *arguments, "-o", self.out, "--json", "--quiet", out=self.out)
 
-    def ours(self, *arguments: Any) -> Timing:
+    def ours(self, *arguments: Any, out: Path | None = None) -> Timing:
         """A run that had to compile a kernel is made again, since users compile each only once."""
-        shutil.rmtree(self.out, ignore_errors=True)
-        start, timing = time.time(), timed(sys.executable, *arguments)
-        if any(file.stat().st_mtime > start for file in KERNELS.rglob("*.nbc")):
-            return self.ours(*arguments)
-        return timing
+        while True:
+            if out:
+                shutil.rmtree(out, ignore_errors=True)
+            start, timing = time.time(), timed(sys.executable, *arguments)
+            if all(file.stat().st_mtime < start for file in KERNELS.rglob("*.nbc")):
+                return timing
 
     def warm(self) -> None:
         """Brings the libraries into the file cache, as they are for the baseline."""
