@@ -10,6 +10,7 @@ from harness import ENVIRONMENT, Bench, Timing, flags, main, middle, row, timed
 
 # Both sides are held to it, which stands in for a processor that has no more.
 AVX2 = {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+AVX2["OPENBLAS_L2_SIZE"] = "512"  # as on Zen 3; with a larger cache, OpenBLAS 0.3.34's float64 Haswell kernel crashes
 
 
 def around(ours: Callable[[], Timing], peer: Callable[[], Timing]) -> tuple[Timing, Timing]:

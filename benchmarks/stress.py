@@ -1,6 +1,8 @@
 """A million variables and 200 million edges within 1GB, and how the time grows with each size."""
 
+import multiprocessing
 import sys
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pyarrow.dataset
@@ -10,6 +12,12 @@ from harness import HERE, Bench, Timing, main, row, timed
 import streamcov
 
 MOST_MEGABYTES, CHECKED = 1600, 3000
+
+
+def apart(call, *arguments):
+    """In another process, since later runs would inherit this one's peak memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(call, *arguments).result()
 
 
 def unit(x):
@@ -54,7 +62,7 @@ def shape(x):
 def million(bench: Bench) -> None:
     small, store = bench.store(1000, 100_000), bench.store(1000, 1_000_000)
     tenth, whole = (bench.streamcov("run", each, "--memory", "1GB") for each in (small, store))
-    edges = check_edges(bench, store, whole.json, CHECKED)
+    edges = apart(check_edges, bench, store, whole.json, CHECKED)
     assert whole.megabytes < MOST_MEGABYTES
     assert whole.json["band"]["certified"]
     row(
@@ -72,7 +80,7 @@ def edges(bench: Bench) -> None:
     path = "smooth-200-90000.zarr"
     store = bench.made(path, lambda path: timed(sys.executable, HERE / "make_input.py", "smooth", path, 200, 90_000))
     few, many = (bench.streamcov("graph", store, "--memory", "1GB", "--threshold", t) for t in (0.58, 0.15))
-    check_edges(bench, store, many.json, 100)
+    apart(check_edges, bench, store, many.json, 100)
     counts = [run.json["graph"]["edges"] for run in (few, many)]
     assert many.megabytes < MOST_MEGABYTES
     assert streamcov.open_result(bench.out).graph.degree.sum() == 2 * counts[1] >= 400_000_000
