@@ -70,7 +70,6 @@ def budget(bench: Bench) -> None:
 
 
 def small(bench: Bench) -> None:
-
     row("`run`, 200 × 1,500", bench.streamcov("run", bench.store(200, 1500)))
     row("`--help`", timed(sys.executable, "-m", "streamcov", "--help"))
 

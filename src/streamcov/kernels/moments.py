@@ -112,9 +112,8 @@ def standardise_groups(
     for group in range(0, len(chosen), len(work)):
         for i in range(group, min(group + len(work), len(chosen))):
             later = chosen[min(i + 2, len(chosen) - 1)]  # the processor does not foresee the jumps between variables
-            prefetch(
-                values.ctypes.data + later * values.strides[0] + first_row * values.itemsize, n_rows * values.itemsize
-            )  # type: ignore[call-arg]
+            ahead = values.ctypes.data + later * values.strides[0] + first_row * values.itemsize
+            prefetch(ahead, n_rows * values.itemsize)  # type: ignore[call-arg]
             _standardise_one(values[chosen[i]][first_row:], scaling, i, 0.0, work[i - group][:n_rows])
         if of_rows:
             for part in range(len(out)):
