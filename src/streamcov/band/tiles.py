@@ -51,11 +51,11 @@ def by_lag(products: Floats, n_lags: int) -> Floats:
 def _squares(data: Standardised, geometry: Geometry, panels: list[slice], lags: slice) -> tuple[int, Floats]:
     sums = np.zeros((2, length(lags)))
     for panel in panels:
-        room = geometry.room(panel)
-        crosses = room[0] + panel.start < _reach(panel, lags, data.p).stop  # into another contig
+        room, reach = geometry.room(panel), _reach(panel, lags, data.p)
+        crosses = room[0] + panel.start < reach.stop  # into another contig
         if data.n <= ROW_BLOCK and not crosses:  # each product is then squared while it is in the cache
             found, rows = np.zeros((_steps(lags), GROUP, GROUP)), slice(0, data.n)
-            right = data.groups(_reach(panel, lags, data.p), rows)
+            right = data.groups(reach, rows)
             left = data.groups(panel, rows) if lags.start else right[: -(-length(panel) // GROUP)]
             add_window_squares(left, right, aligned((GROUP**2,), float), found.reshape(len(found), -1))
             sums += by_lag(np.hstack(list(found))[None], length(lags))[0].sum(axis=0)

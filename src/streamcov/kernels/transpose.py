@@ -43,6 +43,6 @@ def transpose_into(values: NDArray[np.number], out: NDArray[np.number], first_ro
             source, target = values.ctypes.data + row * down, out.ctypes.data + (first_row + row) * size
             for variable in range(start, min(start + SPAN, whole_p), SIDE):
                 _turn(values, source + variable * size, down, target + variable * across, across)  # type: ignore[call-arg]
-    for variable in range(whole_p if whole_n == n else 0, p):
+    for variable in range(p):  # what the squares have left
         for row in range(whole_n if variable < whole_p else 0, n):
             out[variable, first_row + row] = values[row, variable]

@@ -18,6 +18,7 @@ from dask.system import CPU_COUNT
 from threadpoolctl import threadpool_limits
 
 from streamcov.options import Options
+from streamcov.runtime.grid import spans
 from streamcov.runtime.journal import Journal, digest
 from streamcov.runtime.progress import Progress
 from streamcov.runtime.resources import Resources, memory_limit
@@ -94,7 +95,7 @@ class Executor:
     def run_small(self, title: str, calls: Sequence[Callable[[], T]]) -> list[T]:
         """Calls of a few milliseconds go several to a task, or a scheduler would take as long as they do."""
         size = max(1, min(SMALL_CALLS, len(calls) // (4 * self.threads())))
-        tasks = [Task(partial(_in_turn, calls[first : first + size])) for first in range(0, len(calls), size)]
+        tasks = [Task(partial(_in_turn, calls[some])) for some in spans(0, len(calls), size)]
         return list(itertools.chain.from_iterable(self.map(title, tasks)))
 
     def run(self, title: str, tasks: Sequence[Task[T]], per_thread: int = BATCH_PER_THREAD) -> list[T]:
