@@ -64,7 +64,7 @@ class _Commands(click.Group):
 def main() -> None:
     """Banded covariances and exact correlation graphs for data too wide for memory."""
     # Collecting garbage among the libraries' objects, as they load and at exit, would take a third of a small run.
-    gc.set_threshold(200_000)
+    gc.set_threshold(700_000)
     atexit.register(gc.freeze)
 
 

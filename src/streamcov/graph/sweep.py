@@ -25,8 +25,14 @@ Reducer = Callable[[str, Iterable[Edges]], T]  # given a task's name and its pai
 TASK_PRODUCTS = 2**37  # multiply-adds in a task: a few tenths of a second
 MOST_PANELS = 64  # keeps the tasks, and the parts that they write, to about 2,000
 RECHECK_VARIABLES = 1024  # survivors wait until they involve this many, since each read has its price
-RECHECK_PAIRS = 2**15  # or, where the values are read in place, until they are this many
+RECHECK_PAIRS = 100_000  # or, where the values are read in place, until they are this many
 EVEN_WIDTH = 3 * TILE  # nodes whose deviations are alike enough to share a screen's threshold
+
+
+def _rechecked(nodes: Nodes, parts: list[NDArray[np.intp]], t: float) -> Edges:
+    """In the order of the right variables, each comes from memory once, while the few left ones stay in cache."""
+    pairs = np.hstack(parts)
+    return nodes.score.pair_edges(pairs.take(pairs[1].argsort(kind="stable"), axis=1), t)
 
 
 def _exact_edges(nodes: Nodes, screen: Screen, left: slice, right: slice, t: float) -> Iterator[Edges]:
@@ -49,10 +55,10 @@ def _exact_edges(nodes: Nodes, screen: Screen, left: slice, right: slice, t: flo
                 count = part.shape[1]
                 filled += count / RECHECK_PAIRS if in_place else 2 * min(count, TILE) / RECHECK_VARIABLES
                 if filled >= 1:
-                    yield nodes.score.pair_edges(np.hstack(waiting), t)
+                    yield _rechecked(nodes, waiting, t)
                     waiting, filled = [], 0
     if waiting:
-        yield nodes.score.pair_edges(np.hstack(waiting), t)
+        yield _rechecked(nodes, waiting, t)
 
 
 def panel_width(plan: Plan, n_nodes: int) -> int:

@@ -23,6 +23,11 @@ def kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, False)
 
 
+def fusing_kernel(function: Callable[..., Any]) -> Any:
+    """The same, but a product and a sum may become one instruction."""
+    return _compile(function, {"contract"})
+
+
 def summing_kernel(function: Callable[..., Any]) -> Any:
     """Compile with leave to reorder sums, which lets them use vector registers."""
     return _compile(function, {"reassoc", "contract", "nsz"})

@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from streamcov.kernels.jit import kernel, summing_kernel
+from streamcov.kernels.jit import fusing_kernel, kernel, summing_kernel
 from streamcov.kernels.products import GROUP
 from streamcov.kernels.transpose import transpose_into
 from streamcov.kernels.vectors import prefetch
@@ -37,10 +37,15 @@ def _compiled_is_present(x):  # type: ignore[no-untyped-def]
     return (lambda x: x != MISSING_CALL) if x == types.int8 else (lambda x: x == x)
 
 
+@fusing_kernel
+def _centred(x: Any, unit: float, centre: float) -> float:
+    """Compiled apart, so that no reordered sum can move the subtraction. The product is exact, fused or not."""
+    return x * unit - centre
+
+
 @kernel
 def _deviation(x: Any, unit: float, centre: float) -> float:
-    """0 for a gap. Compiled apart, so that no reordered sum can move the subtraction."""
-    return x * unit - centre if is_present(x) else 0.0
+    return _centred(x, unit, centre) if is_present(x) else 0.0
 
 
 @summing_kernel
@@ -134,7 +139,7 @@ def add_pair_products(values: Values, scaling: Floats, pairs: NDArray[np.intp], 
         y, unit_y, centre_y = values[j], scaling[j, UNIT], scaling[j, CENTRE]
         total = 0.0
         for k in range(len(x)):
-            total += _deviation(x[k], unit_x, centre_x) * _deviation(y[k], unit_y, centre_y)
+            total += _centred(x[k], unit_x, centre_x) * _centred(y[k], unit_y, centre_y)
         total -= len(x) * scaling[i, DRIFT] * scaling[j, DRIFT]
         out[pair, 0] += total * scaling[i, GAIN] * scaling[j, GAIN]
 

@@ -12,10 +12,11 @@ from streamcov.kernels.prepare import average_ranks, bin_means, regress_out
 from streamcov.options import Options
 from streamcov.prepare.recipe import Recipe
 from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import Grid
+from streamcov.runtime.grid import Grid, spans
 from streamcov.runtime.panels import ChosenPanels, Panels, Workspace, WritablePanels
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.stage import stage
+from streamcov.runtime.standardised import CACHED_VALUES
 from streamcov.runtime.variables import (
     EMPTY,
     RECORD,
@@ -42,21 +43,27 @@ def _residuals(x: Floats, precision: float, groups: Panels, basis: Panels | None
     return x * (left > np.maximum(2 * precision * size * unit, 1e-11 * spread)) / unit
 
 
-def _prepare(staged: Panels, out: WritablePanels, box: int, bins: Panels | None, regress: Any, ranks: bool) -> Records:
-    (variables,) = out.variables.slices(box)
-    x: NDArray[Any] = staged.read(variables)
+def _transformed(x: NDArray[Any], n: int, bins: Panels | None, regress: Any, ranks: bool) -> NDArray[Any]:
     if x.dtype == np.int8:
         x = np.where(is_present(x), x, np.float32("nan"))
     precision = float(np.finfo(x.dtype).eps)
     if bins:
-        x = bin_means(x.astype(float), bins.read(slice(0, 1))[0], out.rows.size)
+        x = bin_means(x.astype(float), bins.read(slice(0, 1))[0], n)
     if regress:
         x = regress(x.astype(float), precision)
     if ranks:
-        ordered, x = np.where(np.isnan(x), np.inf, x), np.empty(x.shape, out.dtype)  # NaN would slow the sort
+        ordered, x = np.where(np.isnan(x), np.inf, x), np.empty(x.shape)  # NaN would slow the sort
         average_ranks(ordered, ordered.argsort(axis=1), x)
-    out.write(box, 0, x)
-    return records_of(x)
+    return x
+
+
+def _prepare(staged: Panels, out: WritablePanels, box: int, bins: Panels | None, regress: Any, ranks: bool) -> Records:
+    values = staged.read(*out.variables.slices(box))
+    prepared = np.empty((len(values), out.rows.size), out.dtype)
+    for group in spans(0, len(values), max(1, CACHED_VALUES // values.shape[1])):
+        prepared[group] = _transformed(values[group], out.rows.size, bins, regress, ranks)
+    out.write(box, 0, prepared)
+    return records_of(prepared)
 
 
 def _transform(

@@ -5,23 +5,24 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import dask
+from dask import threaded
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
-from threadpoolctl import threadpool_limits
 
 from streamcov.options import Options
 from streamcov.runtime.grid import spans
 from streamcov.runtime.journal import Journal, digest
 from streamcov.runtime.progress import Progress
 from streamcov.runtime.resources import Resources, memory_limit
+from streamcov.runtime.tuning import tune
 
 T = TypeVar("T")
 Finished = Callable[[Any, Any], None]  # told each task's key and result
@@ -108,9 +109,10 @@ def _in_turn(calls: Sequence[Callable[[], T]]) -> list[T]:
 
 def _on_threads(calls: list[Delayed], threads: int, finished: Finished) -> Sequence[Any]:
     progress = Callback(posttask=lambda key, result, *_: finished(key, result))
-    # Our own pool, so that no task still runs when a failed run's scratch is removed.
+    # Our own pool, so that no task still runs when a failed run's scratch is removed. A scheduler given by its name
+    # would import distributed, which is slow.
     with ThreadPoolExecutor(threads) as pool:
-        return dask.compute(*calls, scheduler="threads", pool=pool, callbacks=[progress._callback])
+        return dask.compute(*calls, scheduler=threaded.get, pool=pool, callbacks=[progress._callback])
 
 
 def _active_client() -> Any:
@@ -125,9 +127,7 @@ def _active_client() -> Any:
 @contextmanager
 def open_executor(options: Options) -> Iterator[Executor]:
     """The scheduler that the options name, else the active Client, else threads."""
-    with ExitStack() as stack:
-        # Parallelism comes from tasks, so BLAS must not add its own.
-        stack.enter_context(threadpool_limits(1))
+    with tune() as stack:
         client = _active_client()
         if options.scheduler or client:
             from streamcov.runtime import cluster
