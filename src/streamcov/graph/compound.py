@@ -13,7 +13,7 @@ from streamcov.graph.nodes import Nodes
 from streamcov.graph.score import ADAPTIVE
 from streamcov.graph.screens import NoScreen, Tiles, tile_of
 from streamcov.kernels.codes import ERROR, STEP, pack_rows, pack_strip, quantise
-from streamcov.kernels.compound import sift_adaptive, sift_overlaps
+from streamcov.kernels.compound import fill_parts, sift_adaptive, sift_overlaps
 from streamcov.kernels.dialects import Dialect
 from streamcov.kernels.processor import working_dialects
 from streamcov.kernels.screen import CAPACITY, DENSE, TILE, multiply
@@ -25,7 +25,6 @@ VALUES, SQUARES, MASK = range(3)
 # The left and the right code of each product, in the order that the kernels take them.
 OVERLAP_PRODUCTS = ((VALUES, VALUES), (MASK, MASK), (VALUES, MASK), (SQUARES, MASK), (MASK, VALUES), (MASK, SQUARES))
 ADAPTIVE_PRODUCTS = ((VALUES, VALUES), (SQUARES, SQUARES))
-LARGEST_SQUARE = 8  # times the mean. Larger ones are cut, since only lower bounds on their sums are needed.
 
 Side = tuple[list[NDArray[np.int32]], NDArray[np.float32]]  # a tile's packed codes, and its marks
 
@@ -48,15 +47,13 @@ class CompoundScreen:
         """The marks are as `kernels.compound` describes them."""
         codes, marks, positions, dialect = [], [], self.nodes.positions(own), self.dialect
         for group in spans(0, length(own), max(1, CACHED_VALUES // self.nodes.data.n)):
-            z: NDArray[np.float64] = self.nodes.data.read(compact(positions[group]), fill=np.nan)
-            mask = z == z
-            z[~mask] = 0
-            cuts = LARGEST_SQUARE / np.count_nonzero(mask, axis=1)
-            squares: NDArray[np.float64] = np.minimum(z * z, cuts[:, None])
-            parts = [quantise(z, abs(z).max(axis=1), dialect), quantise(squares, cuts, dialect)]
-            marks.append([*(m[k] for _, m in parts for k in (STEP, ERROR)), np.linalg.norm(squares, axis=1)])
+            z = self.nodes.data.read(compact(positions[group]), fill=np.nan)
+            cuts, lengths = fill_parts(z, filled := np.empty((3, *z.shape)))
+            peaks = np.maximum(filled[VALUES].max(axis=1), -filled[VALUES].min(axis=1))
+            parts = [quantise(filled[VALUES], peaks, dialect), quantise(filled[SQUARES], cuts, dialect)]
+            marks.append([*(m[k] for _, m in parts for k in (STEP, ERROR)), lengths])
             if not self._adaptive:  # exact, in steps of 1
-                parts.append(quantise(mask.astype(float), np.full(len(z), float(dialect.largest)), dialect))
+                parts.append(quantise(filled[MASK], np.full(len(z), float(dialect.largest)), dialect))
             codes.append([code for code, _ in parts])
         whole = map(np.concatenate, zip(*codes, strict=True))
         packed = [pack_strip(code, dialect) if as_strip else pack_rows(code) for code in whole]

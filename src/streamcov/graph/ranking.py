@@ -24,7 +24,6 @@ from streamcov.graph.setting import Setting
 from streamcov.graph.sweep import part_tasks, sweep_tasks
 from streamcov.graph.threshold import Floats
 from streamcov.results.edges import edge_bytes, edge_writer, list_parts, write_empty_part
-from streamcov.runtime.execute import Task
 from streamcov.runtime.resources import size_text
 from streamcov.storage import free_disk
 
@@ -65,12 +64,12 @@ def _random_strengths(setting: Setting, strength: Strength, seed: int) -> tuple[
     pairs = np.sort([first, (first + rng.integers(1, len(nodes), draws)) % len(nodes)], axis=0)
     tiles = pairs[0] // PANEL * len(nodes) + pairs[1] // PANEL
     order = np.argsort(tiles, kind="stable")
-    # A task takes about PANEL pairs of many tiles, or all those of a tile that has more.
+    # A call takes about PANEL pairs of many tiles, or all those of a tile that has more.
     starts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
     starts = starts[np.diff(starts // PANEL, prepend=-1) > 0]
     positions = nodes.positions(slice(0, len(nodes)))[pairs[:, order]]
-    tasks = [Task(partial(_drawn, nodes, part, strength)) for part in np.split(positions, starts[1:], axis=1)]
-    return -np.sort(-np.concatenate(setting.executor.run("Random pairs", tasks))), draws
+    calls = [partial(_drawn, nodes, part, strength) for part in np.split(positions, starts[1:], axis=1)]
+    return -np.sort(-np.concatenate(setting.executor.run_small("Random pairs", calls))), draws
 
 
 def _coarse(strengths: Floats) -> Floats:

@@ -87,6 +87,7 @@ def _rows_worth_screening(margins: Margins, dialect: Dialect, t: float, table: P
     tried, half = numbers.astype(np.intp), len(numbers) // 2
     stops = np.unique(np.linspace(max(1, n * (1 - t)), n, STOPS).round().astype(int)).tolist()
     products, squares, costs = np.zeros((half, half), np.float32), np.zeros(len(tried)), []
+    all_words = math.prod(dialect.code_shape(n))
     recheck_cost = RECHECK_COST if nodes.data.in_place else SCATTERED_READ_COST
 
     @lru_cache(maxsize=1)
@@ -110,7 +111,7 @@ def _rows_worth_screening(margins: Margins, dialect: Dialect, t: float, table: P
             np.mean(most + error[:half, None] + error[half:] >= t),
             _chance(margins_left / np.median(step) ** 2 * math.sqrt(n / stop), n),
         )
-        costs.append(PAIR_COSTS[dialect.name] * stop / n + recheck_cost * passed)
+        costs.append(PAIR_COSTS[dialect.name] * math.prod(dialect.code_shape(stop)) / all_words + recheck_cost * passed)
     return stops[int(np.argmin(costs))]
 
 

@@ -7,9 +7,31 @@ then the step, the error and the length of its squares. `offset` is as for `kern
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.kernels.jit import kernel
+from streamcov.kernels.jit import kernel, summing_kernel
 
 SLACK = np.float32(1e-4)  # covers ties, and float32's rounding of the sums of unit vectors
+LARGEST_SQUARE = 8  # times the mean. Larger ones are cut, since only lower bounds on their sums are needed.
+
+
+@summing_kernel
+def fill_parts(z: NDArray[np.float64], parts: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Set `parts` to the filled values, the cut squares and the masks of unit vectors with NaN in their gaps.
+
+    It gives each vector's cut, and the length of its squares.
+    """
+    out = np.empty((2, len(z)))
+    for i in range(len(z)):
+        count = total = 0.0
+        for k in range(z.shape[1]):
+            present = z[i, k] == z[i, k]
+            parts[0, i, k], parts[2, i, k] = z[i, k] if present else 0.0, 1.0 if present else 0.0
+            count += parts[2, i, k]
+        cut = LARGEST_SQUARE / count
+        for k in range(z.shape[1]):
+            parts[1, i, k] = square = min(parts[0, i, k] ** 2, cut)
+            total += square * square
+        out[0, i], out[1, i] = cut, np.sqrt(total)
+    return out
 
 
 @kernel

@@ -66,10 +66,8 @@ def _emit_register_tile(builder: Any, dialect: Dialect, arguments: Any) -> None:
         total = add(broadcast(ROW_BIAS, row), bias)
         return cgutils.alloca_once_value(builder, builder.bitcast(total, sum_type))
 
-    sums = [[start(r, bias) for bias in line(COLUMN_BIAS)] for r in range(ROWS)]
-    with cgutils.for_range(builder, builder.udiv(builder.sub(words, I64(HEADER)), I64(dialect.parts))) as loop:
-        emit.prefetch(emit.at(ahead, loop.index, 4 * dialect.parts))
-        *folded, plain = (emit.at(HEADER + part, loop.index, dialect.parts) for part in range(dialect.parts))
+    def take_step(number: Any) -> None:
+        *folded, plain = (emit.at(HEADER + part, number, dialect.parts) for part in range(dialect.parts))
         if folded:
             lines = [line(word) for word in folded]
             for r, slots in enumerate(sums):
@@ -81,6 +79,16 @@ def _emit_register_tile(builder: Any, dialect: Dialect, arguments: Any) -> None:
             row = broadcast(plain, r)
             for slot, column in zip(slots, vectors, strict=True):
                 add_product(slot, column, row)
+
+    sums = [[start(r, bias) for bias in line(COLUMN_BIAS)] for r in range(ROWS)]
+    steps = builder.udiv(builder.sub(words, I64(HEADER)), I64(dialect.parts))
+    # Two steps a round: with one, counting takes up to a quarter of the instructions. With four, registers spill.
+    with cgutils.for_range(builder, builder.udiv(steps, I64(2))) as loop:
+        emit.prefetch(emit.at(ahead, loop.index, 8 * dialect.parts))
+        for half in range(2):
+            take_step(emit.at(half, loop.index, 2))
+    with builder.if_then(builder.trunc(steps, ir.IntType(1))):
+        take_step(builder.sub(steps, I64(1)))
 
     totals = []
     for r, slots in enumerate(sums):
