@@ -19,7 +19,7 @@ def around(ours: Callable[[], Timing], peer: Callable[[], Timing]) -> tuple[Timi
     return middle([first, ours(), ours()]), theirs
 
 
-def graph(bench: Bench) -> None:
+def graph(bench: Bench, python: bool = True) -> None:
     store = bench.store(1000, 200_000)
     for t in (0.2, 0.8):
         ours, numpy = around(
@@ -29,7 +29,8 @@ def graph(bench: Bench) -> None:
         # The baseline's float32 misjudges the few pairs that lie very near t.
         assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
         row(f"`graph`, 1,000 × 200,000, t = {t} ({ours.json['graph']['screen']})", ours, "NumPy", numpy)
-        row("the same from Python", bench.python("correlation_graph", store, threshold=t), "NumPy", numpy)
+        if python:
+            row("the same from Python", bench.python("correlation_graph", store, threshold=t), "NumPy", numpy)
 
 
 def band(bench: Bench, n: int = 1000, python: bool = True, **options: bool) -> None:
@@ -50,14 +51,8 @@ def every_tau(bench: Bench) -> None:
 
 
 def avx2(bench: Bench) -> None:
-    """NumPy runs once for the graph, at the threshold at which it is faster."""
-    store = bench.store(1000, 200_000)
     with mock.patch.dict(ENVIRONMENT, AVX2):
-        numpy = bench.script("baseline.py", "graph", store, 0.8)
-        for t in (0.2, 0.8):
-            ours = bench.streamcov("graph", store, "--threshold", t)
-            row(f"`graph`, t = {t} ({ours.json['graph']['screen']})", ours, "NumPy", numpy)
-        assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
+        graph(bench, python=False)
         band(bench, python=False)
 
 

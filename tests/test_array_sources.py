@@ -157,6 +157,28 @@ class CountingStore(WrapperStore):
         return await super().get(key, *arguments, **more)
 
 
+class ReversingStore(LocalStore):
+    async def get(self, key, *arguments, **more):
+        found = await super().get(key, *arguments, **more)
+        return found.from_bytes(found.to_bytes()[::-1]) if key.startswith("c/") else found
+
+
+def test_a_users_own_store_class_does_the_reading(tmp_path):
+    zarr.create_array(tmp_path, data=W, compressors=None)
+    for chunk in (tmp_path / "c").glob("*/*"):
+        chunk.write_bytes(chunk.read_bytes()[::-1])
+    result = streamcov.run(zarr.open_array(ReversingStore(tmp_path, read_only=True), mode="r"))
+    np.testing.assert_allclose(result.variables["mean"], W.mean(axis=0))
+
+
+def test_reading_leaves_the_settings_of_zarr_as_they_were(tmp_path):
+    zarr_array(tmp_path, np.tile(W, 20), chunks=(5, 333))
+    before = zarr.config.get("codec_pipeline.path")
+    result = streamcov.run(tmp_path, threshold=0.99, memory="64MB")
+    np.testing.assert_allclose(result.variables["mean"], np.tile(W, 20).mean(axis=0))
+    assert zarr.config.get("codec_pipeline.path") == before
+
+
 @pytest.mark.parametrize("chunks", [(1, 6000), (24, 7), (5, 333)])
 def test_each_chunk_is_read_once(tmp_path, chunks):
     zarr_array(tmp_path, np.tile(W, 20), chunks=chunks)

@@ -7,6 +7,9 @@ from hypothesis import strategies as st
 import streamcov
 from streamcov.graph import compound
 from streamcov.kernels.dialects import compiled_dialects
+from streamcov.pairwise import Correlations
+from streamcov.runtime.panels import Workspace
+from streamcov.runtime.standardised import Standardised
 
 import oracle
 from samples import B, assert_edges, assert_pairwise, assert_result, chain, correlations, with_gaps
@@ -113,3 +116,13 @@ def test_many_gaps_are_screened_with_their_masks(monkeypatch, screen, n, share, 
     t = np.sort(abs(r[np.triu(abs(r), 1) > 0]))[-1500]  # a tie
     assert_edges(streamcov.correlation_graph(x, threshold=t, screen=screen), oracle.edges_of(r, abs(r), t), atol=1e-10)
     assert np.mean(sifted) < 0.2
+
+
+def test_a_pair_with_an_empty_variable_has_no_product():
+    """A split's held-out rows can hold nothing of a variable, and no gap in any other."""
+    x = chain(30, 3)
+    x[:, 1] = np.nan
+    gains = np.array([1.0, 0, 1])
+    data = Standardised.scaled(Workspace(None).matrix(x.T), Workspace(None), gains)
+    r, _ = Correlations(data, False, None).pairs(np.array([[0, 0, 1], [1, 2, 2]]))
+    np.testing.assert_allclose(r, [0, x[:, 0] @ x[:, 2], 0])

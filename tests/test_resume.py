@@ -95,6 +95,14 @@ def test_a_stop_just_after_publishing_leaves_nothing_to_mislead_a_rerun(tmp_path
     assert not (tmp_path / ".work").exists()
 
 
+def test_a_stop_just_after_making_the_scratch_leaves_none(tmp_path, monkeypatch):
+    new_folder = folder.new_folder
+    monkeypatch.setattr(folder, "new_folder", lambda *arguments: sys.exit(new_folder(*arguments)))
+    with pytest.raises(SystemExit):
+        streamcov.run(chain(200, 12_000), tmp_path / "out", memory="40MB", scratch=tmp_path / "scratch")
+    assert not list((tmp_path / "scratch").iterdir())
+
+
 @pytest.fixture(scope="module")
 def long_job(tmp_path_factory):
     base = tmp_path_factory.mktemp("job")

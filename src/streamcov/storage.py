@@ -56,9 +56,11 @@ def make_folder(path: Path) -> Path:
     return path
 
 
-def new_folder(parent: Path, prefix: str = "") -> Path:
-    """Others may not read it, since it will hold the user's data."""
+def new_folder(parent: Path, prefix: str = "", note: Path | None = None) -> Path:
+    """Others may not read it, since it will hold the user's data. A `note` names it before it exists."""
     folder = make_folder(parent) / f"{prefix}{uuid.uuid4().hex}"
+    if note:
+        note.write_text(str(folder))
     if not is_url(folder):
         folder.mkdir(0o700)
     return folder

@@ -135,6 +135,8 @@ def add_pair_products(values: Values, scaling: Floats, pairs: NDArray[np.intp], 
     """Add to `out` (pairs, 1) the products of standardised pairs without gaps. Right once all rows are in."""
     for pair in range(len(out)):
         i, j = pairs[0, pair], pairs[1, pair]
+        if not (scaling[i, GAIN] and scaling[j, GAIN]):  # a skipped variable may be all gaps
+            continue
         x, unit_x, centre_x = values[i], scaling[i, UNIT], scaling[i, CENTRE]
         y, unit_y, centre_y = values[j], scaling[j, UNIT], scaling[j, CENTRE]
         total = 0.0

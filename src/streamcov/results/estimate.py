@@ -5,7 +5,6 @@ contig. By distance, `i`, `j` and `estimate` are (part, slot): each pair once, i
 """
 
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -78,13 +77,12 @@ def _open(folder: Path, name: str) -> zarr.Array[Any]:
 
 
 class EntryWriter:
-    """Fills one part, a whole chunk at a time. A full chunk is written while the next fills."""
+    """Fills one part, a whole chunk at a time."""
 
     def __init__(self, arrays: list[zarr.Array[Any]], part: int) -> None:
         self._arrays, self._part = arrays, part
-        self._chunks, self._spare = ([np.empty(array.chunks, array.dtype) for array in arrays] for _ in range(2))
+        self._chunks = [np.empty(array.chunks, array.dtype) for array in arrays]
         self._size, self.count = arrays[0].chunks[1], 0
-        self._pool, self._writes = ThreadPoolExecutor(len(arrays)), list[Future[None]]()
 
     def add(self, *columns: NDArray[Any]) -> None:
         while taken := min(len(columns[0]), self._size - self.count % self._size):
@@ -94,26 +92,18 @@ class EntryWriter:
             if not self.count % self._size:
                 self._flush(self._size)
 
-    def _wait(self) -> None:
-        while self._writes:
-            self._writes.pop().result()
-
     def _flush(self, filled: int) -> None:
-        self._wait()
         place = slice(self._part, self._part + 1), slice(self.count - filled, self.count - filled + self._size)
         for array, chunk in zip(self._arrays, self._chunks, strict=True):
             chunk[0, filled:] = array.fill_value
-            self._writes.append(self._pool.submit(array.__setitem__, place, chunk))
-        self._chunks, self._spare = self._spare, self._chunks
+            array[place] = chunk
 
     def __enter__(self) -> "EntryWriter":
         return self
 
     def __exit__(self, kind: type | None, *_: Any) -> None:
-        with self._pool:
-            if kind is None and self.count % self._size:
-                self._flush(self.count % self._size)
-            self._wait()
+        if kind is None and self.count % self._size:
+            self._flush(self.count % self._size)
 
 
 def _diagonals(folder: Path) -> Iterator[Entries]:

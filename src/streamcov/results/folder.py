@@ -109,9 +109,7 @@ class Claim:
     def new_scratch(self, parent: Path | None) -> Path:
         """A folder that is removed at the end, or after a kill by the next run."""
         if self.scratch is None:
-            self.scratch = new_folder(parent, SCRATCH_PREFIX) if parent else self.work / SCRATCH
-            if parent:
-                (self.work / ELSEWHERE).write_text(str(self.scratch))
+            self.scratch = new_folder(parent, SCRATCH_PREFIX, self.work / ELSEWHERE) if parent else self.work / SCRATCH
         return new_folder(self.scratch)
 
     def clear_scratch(self) -> None:

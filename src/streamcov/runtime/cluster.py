@@ -13,10 +13,10 @@ from typing import Any
 
 from dask.delayed import Delayed
 from distributed import Client, KilledWorker, WorkerPlugin, as_completed
+from threadpoolctl import threadpool_limits
 
 from streamcov.errors import InputError
 from streamcov.runtime.resources import Resources, memory_limit
-from streamcov.runtime.tuning import tune
 from streamcov.storage import UNFINISHED, remove
 
 INTERPRETER_BYTES = 350_000_000  # a worker with its libraries loaded
@@ -35,13 +35,15 @@ class _Tuning(WorkerPlugin):
     """For the length of a run, on every worker, those that join later included."""
 
     def setup(self, worker: Any) -> None:
-        self.tuned = tune()
+        import numpy  # noqa: F401  (the limit reaches only the libraries that are loaded)
+
+        self.limits = threadpool_limits(1)
         # Dask starts workers with a setting under which each temporary array is paged in afresh.
         if TRIM_VARIABLE in os.environ:
             _set_malloc(2**25, 2**26)
 
     def teardown(self, worker: Any) -> None:
-        self.tuned.close()
+        self.limits.restore_original_limits()
         if TRIM_VARIABLE in os.environ:
             _set_malloc(2**17, int(os.environ[TRIM_VARIABLE]))
 

@@ -5,7 +5,7 @@ import sys
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,13 +16,13 @@ from dask import threaded
 from dask.callbacks import Callback
 from dask.delayed import Delayed
 from dask.system import CPU_COUNT
+from threadpoolctl import threadpool_limits
 
 from streamcov.options import Options
 from streamcov.runtime.grid import spans
 from streamcov.runtime.journal import Journal, digest
 from streamcov.runtime.progress import Progress
 from streamcov.runtime.resources import Resources, memory_limit
-from streamcov.runtime.tuning import tune
 
 T = TypeVar("T")
 Finished = Callable[[Any, Any], None]  # told each task's key and result
@@ -127,7 +127,9 @@ def _active_client() -> Any:
 @contextmanager
 def open_executor(options: Options) -> Iterator[Executor]:
     """The scheduler that the options name, else the active Client, else threads."""
-    with tune() as stack:
+    with ExitStack() as stack:
+        # Parallelism comes from tasks, so BLAS must not add its own.
+        stack.enter_context(threadpool_limits(1))
         client = _active_client()
         if options.scheduler or client:
             from streamcov.runtime import cluster

@@ -5,6 +5,7 @@ import itertools
 import math
 import posixpath
 import struct
+import threading
 import zipfile
 from collections import defaultdict
 from functools import partial
@@ -14,6 +15,7 @@ from typing import Any
 import xarray as xr
 import zarr
 from zarr.abc.store import Store
+from zarr.core import codec_pipeline
 from zarr.core.sync import sync
 from zarr.storage import LocalStore, ZipStore
 
@@ -24,6 +26,8 @@ from streamcov.sources.limits import MOST_CHUNKS, checked_labels
 from streamcov.storage import for_zarr
 
 METADATA = ("zarr.json", ".zarray", ".zgroup")
+FUSED = "FusedCodecPipeline"
+_CONFIGURING = threading.Lock()  # Zarr's settings are the whole process's
 
 
 Node = zarr.Array[Any] | zarr.Group
@@ -50,9 +54,22 @@ def fresh(node: Node) -> Node:
     return zarr.open_group(node.store, path=node.path, mode="r", use_consolidated=False)
 
 
+def _open(store: Store, path: str, version: Any) -> zarr.Array[Any]:
+    """Zarr's usual pipeline changes threads several times for each chunk, so local files get its fused one.
+
+    That one would pass by the `get` of a user's own store class. Zarr's releases for Python 3.11 lack it.
+    """
+    array = zarr.open_array(store, path=path, mode="r", zarr_format=version)
+    is_usual = isinstance(array.async_array.codec_pipeline, codec_pipeline.BatchedCodecPipeline)
+    if not (type(store) is LocalStore and is_usual and hasattr(codec_pipeline, FUSED)):
+        return array
+    with _CONFIGURING, zarr.config.set({"codec_pipeline.path": f"{codec_pipeline.__name__}.{FUSED}"}):
+        return zarr.Array(zarr.AsyncArray(array.metadata, array.store_path))
+
+
 def _read(store: Store, path: str, version: Any, box: Box) -> Any:
     try:
-        return zarr.open_array(store, path=path, mode="r", zarr_format=version)[box]
+        return _open(store, path, version)[box]
     except OSError as error:
         raise OSError(
             f"{path or 'the array'}[{', '.join(f'{side.start}:{side.stop}' for side in box)}]: {error}"
@@ -82,9 +99,9 @@ def zarr_contents(node: Node) -> Contents:
 def absolute(store: Store) -> Store:
     """Under another working directory, a store with a relative path would hold nothing."""
     if isinstance(store, LocalStore):
-        return LocalStore(store.root.absolute(), read_only=True)
+        return type(store)(store.root.absolute(), read_only=True)
     if isinstance(store, ZipStore) and store.path:
-        return ZipStore(store.path.absolute(), mode="r")
+        return type(store)(store.path.absolute(), mode="r")
     return store
 
 
