@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import streamcov
 from streamcov.band import choice
+from streamcov.kernels.products import GROUP, multiply_windows
 
 import oracle
 from samples import S_AB, B, assert_band, chain
@@ -166,3 +167,28 @@ def test_tall_data_are_condensed(monkeypatch, p, options):
         x[:, 7], x[:, 9], x[:, 20] = x[:, 6], x[:, 5] - 2 * x[:, 8], 4  # so that the matrix is singular
     assert_band(streamcov.banded_covariance(x, **options), x, taper=options.get("taper", "band"))
     assert calls
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3, 88, 512, 513, 1025])
+@pytest.mark.parametrize("may_fold", [False, True])
+def test_the_products_of_groups(depth, may_fold):
+    left, right = (np.random.default_rng(k).standard_normal((k, depth, GROUP)) for k in (2, 7))
+    wanted, out = np.ones((2, 7), bool), np.full((2, GROUP, 7 * GROUP), 5.0)
+    wanted[0, 3] = False
+    multiply_windows(left, right, np.array([[1, 0], [0, 2]]), wanted, out, True, may_fold)
+    expected = np.full(out.shape, 5.0)
+    expected[0], expected[1, :, : 5 * GROUP] = left[1].T @ np.hstack(right), left[0].T @ np.hstack(right[2:])
+    expected[0, :, 3 * GROUP : 4 * GROUP] = 5
+    np.testing.assert_allclose(out, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("ratio", [1, 20, 1e12])
+def test_each_lag_keeps_its_digits_among_variables_of_unlike_scales(ratio):
+    x = chain(1100, 90)
+    x[:, ::3] *= ratio
+    x[:, 1::3] = 7  # skipped, so that the last lags have no pairs
+    x[:, -2:] = 7
+    squares = oracle.covariance(x) ** 2
+    expected = np.bincount(oracle.lags(90).ravel().astype(int), squares.ravel())
+    found = streamcov.banded_covariance(x, all_tau=True, effective_n="iid").curves["A"].values
+    np.testing.assert_allclose(found, expected[: len(found)], rtol=1e-10)

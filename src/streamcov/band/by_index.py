@@ -75,7 +75,7 @@ class IndexSurvey:
         self._data, self._variances = data, deviations**2
         self.lags, self.first_lags = Lags(steps, steps[:-1], steps[1:]), plan.first_lags
         self.route = plan.route(options.all_tau, options.tau)
-        # Exact zeros at the lags that no two used variables have, or a transform's rounding would pick among ties.
+        # Exact zeros at the lags that no two used variables have, or rounding would pick among ties.
         self._pairs = geometry.pair_sums(1.0 * (variables.status == USED)).round().astype(np.int64)
         self._occurs = self._pairs > 0
         self._products = geometry.pair_sums(self._variances).clip(0) * self._occurs
@@ -87,7 +87,7 @@ class IndexSurvey:
         plan, (at_most, total) = self._plan, self._bounds or (None, 0.0)
         lags = lags if self._bounds else plan.p  # without bounds, the total needs the pairs across contigs too
         if plan.tile_cost(lags) > plan.fft_cost or self.route == "fft":
-            squares = squares_by_fft(self._data, plan, self._executor).clip(0) * self._occurs
+            squares = squares_by_fft(self._data, plan, self._executor).clip(0)
             self.route, self._upper = "fft", np.tile(squares, (2, 1))
         else:
             more = squares_by_tiles(self._data, slice(self._upper.shape[1], lags), plan, self._executor)
@@ -95,6 +95,7 @@ class IndexSurvey:
         if self._upper.shape[1] == plan.p:
             total = float(both_triangles(self._upper[1]).sum())
         squares = both_triangles(self._upper[0, : len(self.lags)])
+        squares *= self._occurs[: len(squares)]
         return LagSums(self.lags, squares, self._products, total, self._variances.sum() ** 2, at_most)
 
     def wider(self, known: int, needed: int) -> int:

@@ -26,6 +26,8 @@ from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import Variables
 from streamcov.sources.locations import INDEX, Locations
 
+EVEN_RATIO = 100  # between deviations; folding then costs the smallest covariances at most two digits
+
 
 @dataclass(frozen=True, slots=True)
 class Choice:
@@ -70,10 +72,11 @@ def choose_bandwidth(
     find_masses = partial(
         block_masses, exponent=exponent, earlier=kept, plan=plan, workspace=variables.workspace, executor=executor
     )
+    data = replace(vectors(deviations), even=bool(deviations[variables.used].min() * EVEN_RATIO >= deviations.max()))
     survey: Survey = (
-        DistanceSurvey(variables, vectors(deviations), deviations, locations, options, plan, executor)
+        DistanceSurvey(variables, data, deviations, locations, options, plan, executor)
         if locations
-        else IndexSurvey(variables, vectors(deviations), deviations, options, plan, executor, find_masses)
+        else IndexSurvey(variables, data, deviations, options, plan, executor, find_masses)
     )
     taper, lags, unit = Taper(options.taper, not locations), survey.lags, locations.unit if locations else INDEX
     sums, found = search(survey, {asked, aic, bic}, taper, options.tau, options.all_tau)

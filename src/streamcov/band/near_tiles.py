@@ -96,7 +96,7 @@ class Tiles:
             for rows in blocks:
                 if left is None or len(blocks) > 1:
                     left = data.groups(self._in_strips(batch.strips), rows)
-                multiply_windows(left, data.groups(partners, rows), firsts, wanted, tiles, not rows.start)
+                multiply_windows(left, data.groups(partners, rows), firsts, wanted, tiles, not rows.start, data.even)
             yield batch, tiles.reshape(-1, STRIP, STRIP)
 
     def pairwise(self, covariances: Covariances, panel: slice, table: Panels) -> Iterator[tuple[Batch, Floats]]:

@@ -38,7 +38,8 @@ def band_tile(data: Standardised, panel: slice, lags: slice, rows: slice | None 
         left = data.groups(panel, block)
         for part in parts:
             firsts = np.column_stack([strips, strips - (part.start - reach.start) // GROUP])
-            multiply_windows(left, left if part is panel else data.groups(part, block), firsts, wanted, products, False)
+            right = left if part is panel else data.groups(part, block)
+            multiply_windows(left, right, firsts, wanted, products, False, data.even)
     return by_lag(products, length(lags))
 
 

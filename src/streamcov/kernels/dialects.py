@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcov.kernels.vectors import target_has, target_name
+from streamcov.kernels.vectors import has_spare_adders, target_has
 
 ROWS = 6  # variables of one side that a register tile holds
 ROW_BIAS, COLUMN_BIAS, HEADER = range(3)
@@ -77,8 +77,7 @@ DIALECTS = (
 
 
 def suits(dialect: Dialect) -> bool:
-    """Of today's processors, only AMD's have the spare adders that folding needs."""
-    return dialect.method != FOLDED or target_name().startswith("znver")
+    return dialect.method != FOLDED or has_spare_adders()
 
 
 @cache

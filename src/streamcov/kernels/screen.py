@@ -28,11 +28,8 @@ CACHED_WORDS = 320  # the deepest code of which a whole strip stays in L2
 def _dot_step(builder: Any, dialect: Dialect, total: Any, unsigned: Any, signed: Any) -> Any:
     """`total` plus the products of the bytes, or floats, of two vectors."""
     if dialect.floats:
-        total = Emitter(builder).fused(unsigned, signed, total)
-        if dialect.method == FOLDED:
-            # An empty instruction that still needs the factors keeps LLVM from putting the sum in their registers.
-            builder.asm(ir.FunctionType(ir.VoidType(), 3 * [total.type]), "", "v,v,v", [total, unsigned, signed], True)
-        return total
+        emit = Emitter(builder)
+        return (emit.fused_in_place if dialect.method == FOLDED else emit.fused)(unsigned, signed, total)
     if dialect.method != NARROW:
         name = f"llvm.x86.avx512.vpdpbusd.{32 * dialect.lanes}"
         return Emitter(builder).call(name, total.type, total, unsigned, signed)

@@ -24,6 +24,11 @@ def target_has(*features: str) -> bool:
     return {f"+{name}" for name in features} <= set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
 
 
+def has_spare_adders() -> bool:
+    """Which idle beside the multipliers. Of today's processors, only AMD's do."""
+    return target_name().startswith("znver")
+
+
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An empty array in which no vector straddles two cache lines."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
@@ -61,6 +66,12 @@ class Emitter:
     def fused(self, x: Any, y: Any, total: Any) -> Any:
         """x · y + total, for vectors of floats."""
         return self.call(f"llvm.fmuladd.v{x.type.count}{x.type.element.intrinsic_name}", x.type, x, y, total)
+
+    def fused_in_place(self, x: Any, y: Any, total: Any) -> Any:
+        """An empty instruction that still needs the factors keeps LLVM from putting the sum in their registers."""
+        total = self.fused(x, y, total)
+        self._builder.asm(ir.FunctionType(ir.VoidType(), 3 * [total.type]), "", "v,v,v", [total, x, y], True)
+        return total
 
     def prefetch(self, address: Any) -> None:
         self.call(

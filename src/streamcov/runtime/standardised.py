@@ -22,6 +22,7 @@ class Standardised:
 
     values: Panels
     scaling: Panels
+    even: bool = False  # the lengths are alike enough for folded products
 
     @classmethod
     def scaled(cls, values: Panels, workspace: Workspace, gains: NDArray[np.float64]) -> "Standardised":
@@ -65,8 +66,8 @@ class Standardised:
         """For reads of that many rows: these variables in memory if that is cheaper, and their numbers there."""
         if isinstance(self.values, MemoryPanels) or WORTH_READING * n_rows < self.n:
             return self, variables
-        copies = (Workspace(None).matrix(table.read(variables)) for table in (self.values, self.scaling))
-        return Standardised(*copies), slice(0, length(variables))
+        values, scaling = (Workspace(None).matrix(table.read(variables)) for table in (self.values, self.scaling))
+        return Standardised(values, scaling), slice(0, length(variables))
 
     def less(self, shifts: NDArray[np.float64], workspace: Workspace) -> "Standardised":
         """The same values, less a shift for each variable."""
