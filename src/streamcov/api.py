@@ -4,7 +4,9 @@ import logging
 import os
 import tempfile
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +70,12 @@ class _Calls:
 def _stored(
     data: Any, out: Folder | None, parts: tuple[str, ...], options: Options, updated: Stored | None = None
 ) -> Stored:
-    stored = _published(data, out, parts, options, updated)
-    if out and not (options.no_report or options.dry_run or (stored.path / REPORT).exists()):
+    reported = out and not (options.no_report or options.dry_run)
+    with ThreadPoolExecutor(1) as pool:
+        if reported:  # afterwards it would keep every other core waiting
+            pool.submit(import_module, "matplotlib.figure")
+        stored = _published(data, out, parts, options, updated)
+    if reported and not (stored.path / REPORT).exists():
         try:
             Result(stored).report()
         except Exception as error:  # the result is whole without it

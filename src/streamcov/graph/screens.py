@@ -95,7 +95,7 @@ class ProductScreen:
         runs, words = self._shape
         floor = t - (SLACK + EPSILON * (8 * runs + 4 * words * self.dialect.floats)) * self.margins.magnification
         # Both sides' codes and a packed strip take a third of a task; the recheck and the edges take the rest.
-        whole = min(32, (self.task_bytes // 3 // (4 * runs * words * TILE) - 1) // 2)
+        whole = min(64, (self.task_bytes // 3 // (4 * runs * words * TILE) - 1) // 2)
         # Otherwise a block has its sums, and some runs of both sides: as read, as codes and packed.
         deep = next((k for k in (4, 3, 2) if TILE * k * (4 * TILE * k + 6000 * DEEP_RUNS) <= self.task_bytes // 2), 1)
         for first, second in blocks(left, right, TILE * (whole if whole > 0 else deep)):

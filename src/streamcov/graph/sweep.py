@@ -22,7 +22,7 @@ from streamcov.runtime.plan import Plan
 T = TypeVar("T")
 Reducer = Callable[[str, Iterable[Edges]], T]  # given a task's name and its pairs
 
-TASK_PRODUCTS = 2**37  # multiply-adds in a task: a few tenths of a second
+TASK_PRODUCTS = 2**39  # multiply-adds in a task: about a second, of which packing its codes takes 1%
 MOST_PANELS = 64  # keeps the tasks, and the parts that they write, to about 2,000
 RECHECK_VARIABLES = 1024  # survivors wait until they involve this many, since each read has its price
 RECHECK_PAIRS = 100_000  # or, where the values are read in place, until they are this many
