@@ -56,6 +56,18 @@ def series(path, n, p):
     pd.DataFrame(rng.standard_normal((n, 10)), days).add_prefix("c").to_csv(f"{path}.csv")
 
 
+def seasons(path, n, p):
+    """A monthly field with memory, whose seasonal cycle grows from the equator toward opposite poles."""
+    side, x = round(p**0.5), smooth(n + 50, p)
+    x = scipy.signal.lfilter(np.float32([0.6 / x.std()]), np.float32([1, -0.8]), x, axis=0)[50:].reshape(n, side, side)
+    lat, lon = np.linspace(-70, 70, side), np.linspace(0, 360, side, endpoint=False)
+    turn = 2 * np.pi * np.arange(n)[:, None, None] / 12 + 0.5 * np.sin(np.radians(lon))
+    x += (2 * np.sin(np.radians(lat))[:, None] * np.sin(turn)).astype("f4")
+    labels = {"time": pd.date_range("1940", periods=n, freq="MS"), "lat": lat, "lon": lon}
+    data = xr.Dataset({"x": (("time", "lat", "lon"), x)}, labels)
+    data.to_zarr(path, encoding={"x": {"chunks": (500, 4096 // side, side)}}, consolidated=False)
+
+
 def annotated(x, kind=np.asarray):
     import anndata
 
@@ -94,4 +106,4 @@ if __name__ == "__main__":
     elif kind in DATA:
         store(DATA[kind](int(rest[0]), int(rest[1]), *rest[2:]).astype("f4"), path)
     else:
-        {"rare": rare, "series": series}[kind](path, *map(int, rest))
+        {"rare": rare, "series": series, "seasons": seasons}[kind](path, *map(int, rest))

@@ -15,6 +15,7 @@ from streamcov.launch import carry_out, carry_out_raise, plan_only
 from streamcov.options import RUNNING, TABLES, UPDATING, Options, declarations, flag_of, parse_options
 from streamcov.results.folder import REPORT, claim, read_summary, summary_in
 from streamcov.results.graph import Graph
+from streamcov.results.recorded import parts_of, recorded_options
 from streamcov.results.result import Result
 from streamcov.results.stored import InputLost, Stored
 from streamcov.storage import as_path, free_disk, new_folder, remove
@@ -49,7 +50,7 @@ class _Calls:
     tables: dict[str, Any] = field(default_factory=dict)
 
     def again(self, stored: Stored, part: str, changes: dict[str, Any]) -> Stored:
-        recorded, paths = stored.summary["options"], stored.summary["input"]["path"]
+        recorded, paths = recorded_options(stored.summary), stored.summary["input"]["path"]
         options = {
             name: value for name, value in recorded.items() if name in declarations(("band",) * (part == "band"))
         }
@@ -152,7 +153,7 @@ def update(out: Folder, data: Any = None, **options: Any) -> Result:
         open_result(out)  # says so
     with claim(as_path(out)):  # completes a publication that was cut short
         earlier = open_result(out)._stored
-    recorded, parts = earlier.summary["options"], tuple(part for part in ("band", "graph") if part in earlier.summary)
+    recorded, parts = recorded_options(earlier.summary), parts_of(earlier.summary)
     objects = [name for name in (*TABLES, "splits") if recorded.get(name) in ("a DataFrame", "given")]
     if wrong := [name for name in options if name not in (*UPDATING, *objects)]:
         raise InputError(f"An update keeps the options of its result, so it takes no {wrong[0]}. Compute it again.")

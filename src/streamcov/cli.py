@@ -144,7 +144,7 @@ def report(out: str) -> None:
 @main.command()
 @click.argument("out")
 @click.argument("file")
-@click.option("--what", metavar="graph|band|correlation", help="Default: the graph, if OUT has one.")
+@click.option("--what", metavar="graph|band|rejected|correlation", help="Default: the graph, if OUT has one.")
 @click.option("--select", metavar="SUBSET", multiple=True, help="Only these variables. Repeatable.")
 @click.option("--overwrite", is_flag=True, help="Replace FILE.")
 def export(out: str, file: str, **options: Any) -> None:
@@ -155,6 +155,7 @@ def export(out: str, file: str, **options: Any) -> None:
     .ld                  edges as PLINK lists them
     .npz .mtx            a sparse matrix, for SciPy or as Matrix Market
     .nc                  per-variable maps and curves, as CF NetCDF
+    --what rejected      the strongest pairs that reach the threshold and are no edges, with the reasons
     --what correlation   every r of a region, as a square .ld, .txt, .csv, .tsv or .npy,
                          with its variables in a .variants.tsv beside it
     """

@@ -1,5 +1,6 @@
 """The number of independent Gaussian observations that would give covariances as noisy as these."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,10 +8,12 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from streamcov.prepare.recipe import Recipe
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import length, spans
 from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import Variables
+from streamcov.sources.order import Order
 
 MOST_VARIABLES, FEWEST_VARIABLES = 2000, 64
 MOST_VALUES = 2**24  # tall data need fewer variables for the same precision
@@ -21,27 +24,48 @@ FLOOR = 8
 
 @dataclass(frozen=True, slots=True)
 class EffectiveN:
-    """`value` is n / (tails × memory), within its bounds. The factors are None unless estimated."""
+    """`value` is n / (tails × memory × likeness), within its bounds. The factors are None unless estimated."""
 
     value: float
+    order: Order
     tails: float | None = None
     memory: float | None = None
+    likeness: float | None = None  # of pooled members
+
+    @property
+    def factors(self) -> dict[str, float] | None:
+        found = {"tails": self.tails, "memory": self.memory, "likeness": self.likeness}
+        return {name: factor for name, factor in found.items() if factor} or None
 
     def is_serial(self, n: int) -> bool:
         """Whether ordered rows depend on their neighbours. A given value below n is taken to say so."""
-        return self.value < AS_GOOD_AS_N * n and (self.memory is None or self.memory * AS_GOOD_AS_N > 1)
+        dependent = self.memory is None or self.memory * (self.likeness or 1) * AS_GOOD_AS_N > 1
+        return bool(self.order.ordered) and self.value < AS_GOOD_AS_N * n and dependent
 
 
-def _row_sums(data: Standardised, variables: NDArray[np.intp], n_lags: int) -> NDArray[np.float64]:
-    """Over these variables: each observation's sum of squares, followed by the sums of lagged products."""
-    size = scipy.fft.next_fast_len(data.n + n_lags, real=True)
+def evenly_spaced(used: NDArray[np.intp], n: int, most: int) -> NDArray[np.intp]:
+    m = min(len(used), most, max(FEWEST_VARIABLES, MOST_VALUES // n))
+    return used[np.linspace(0, len(used) - 1, m).round().astype(int)]
+
+
+def _row_sums(
+    data: Standardised, variables: NDArray[np.intp], shape: tuple[int, ...], n_lags: int
+) -> NDArray[np.float64]:
+    """Over these variables, end to end: each observation's sum of squares; the sums of lagged products along the last
+    dimension; and if several are pooled, the power at each frequency along each.
+    """
+    size = scipy.fft.next_fast_len(shape[-1] + n_lags, real=True)
     squares, power = np.zeros(data.n), np.zeros(size // 2 + 1)
+    pooled = [np.zeros(count) for count in shape if shape[1:]]
     for group in spans(0, len(variables), max(1, 2**18 // data.n)):
         z = data.read(variables[group])
         squares += np.einsum("ij,ij->j", z, z)
-        spectra = scipy.fft.rfft(z, size).view(float)
+        spectra = scipy.fft.rfft(z.reshape(-1, shape[-1]), size).view(float)
         power += np.einsum("ij,ij->j", spectra, spectra).reshape(-1, 2).sum(axis=1)
-    return np.concatenate([squares, scipy.fft.irfft(power, size)[:n_lags]])
+        for axis, sums in enumerate(pooled):
+            along = scipy.fft.dct(np.moveaxis(z.reshape(-1, *shape), 1 + axis, -1), norm="ortho")
+            sums += np.square(along).reshape(-1, len(sums)).sum(axis=0)
+    return np.concatenate([squares, scipy.fft.irfft(power, size)[:n_lags], *pooled])
 
 
 def _squared_correlations(data: Standardised, left: NDArray[np.intp], right: NDArray[np.intp] | None) -> float:
@@ -50,42 +74,67 @@ def _squared_correlations(data: Standardised, left: NDArray[np.intp], right: NDA
     return float(np.vdot(r, r)) * (1 if right is None else 2)
 
 
-def _estimate(variables: Variables, data: Standardised, ordered: bool, free: int, executor: Executor) -> EffectiveN:
-    n, used = variables.n, variables.used
-    p, m = len(used), min(len(used), MOST_VARIABLES, max(FEWEST_VARIABLES, MOST_VALUES // n))
-    sample = used[np.linspace(0, p - 1, m).round().astype(int)]
+def tails_factor(
+    data: Standardised,
+    sample: NDArray[np.intp],
+    squares: NDArray[np.float64],
+    kurtosis: NDArray[np.float64],
+    mean_kurtosis: float,
+    p: int,
+    executor: Executor,
+) -> float:
+    """The fourth moment of the rows' lengths over a Gaussian's, for p variables, from these unit vectors of a sample.
 
-    groups = spans(0, m, -(-m // 4))
-    n_lags = n // 4 if ordered else 1
-    tasks = [Task(partial(_row_sums, data, sample[group], n_lags), length(group)) for group in groups]
-    squares, lagged = np.split(sum(executor.map("Effective n", tasks, per_thread=1)), [n])
-    tiles = [sample[tile] for tile in spans(0, m, TILE)]
+    `squares` has the sample's sum in each row, and `kurtosis` is that of its filled variables.
+    """
+    tiles, m = [sample[tile] for tile in spans(0, len(sample), TILE)], len(sample)
     pairs = [(left, right) for k, left in enumerate(tiles) for right in (None, *tiles[k + 1 :])]
     mass = sum(executor.map("Effective n", [Task(partial(_squared_correlations, data, *pair)) for pair in pairs]))
-
     # A sample has too large a share of pairs of a variable with itself, so those are weighted apart.
-    _, kurtosis = variables.skewness_and_kurtosis(filled=True)
     distinct = (p - 1) / p / max(1, m * (m - 1))
-    fourth = kurtosis[used].mean() / p + distinct * (n * squares @ squares - kurtosis[sample].sum())
-    tails = fourth / (1 + 2 * (1 / p + distinct * (mass - m)))
-    rho = lagged[1:] / m
-    memory = 1 + 2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2)
+    fourth = mean_kurtosis / p + distinct * (data.n * squares @ squares - kurtosis.sum())
+    return float(fourth / (1 + 2 * (1 / p + distinct * (mass - np.count_nonzero(kurtosis)))))
 
-    value = free / (tails * memory)
+
+def _estimate(
+    variables: Variables, data: Standardised, order: Order, shape: tuple[int, ...], free: int, executor: Executor
+) -> EffectiveN:
+    used = variables.used
+    sample = evenly_spaced(used, variables.n, MOST_VARIABLES)
+    groups = spans(0, len(sample), -(-len(sample) // 4))
+    n_lags = 1 if order.ordered is False else max(1, shape[-1] // 4)
+    tasks = [Task(partial(_row_sums, data, sample[group], shape, n_lags), length(group)) for group in groups]
+    sums = sum(executor.map("Effective n", tasks, per_thread=1))
+    squares, lagged, *pooled = np.split(sums, np.cumsum([variables.n, n_lags, *shape[:-1]]))
+
+    _, kurtosis = variables.skewness_and_kurtosis(filled=True)
+    tails = tails_factor(data, sample, squares, kurtosis[sample], kurtosis[used].mean(), len(used), executor)
+    rho = lagged[1:] / len(sample)
+    memory = float(1 + 2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2))
+    order = order.settled(memory) if order.ordered is None else order
+    memory, likeness = memory if order.ordered else 1.0, None
+    if shape[1:]:  # members that are alike have all their power at one frequency
+        spectra = pooled[:-1] if order.ordered else pooled
+        likeness = math.prod(float(len(power) * (power @ power) / power.sum() ** 2) for power in spectra)
+
+    value = free / (tails * memory * (likeness or 1))
     value = free if value >= AS_GOOD_AS_N * free else max(value, min(free, FLOOR))
-    return EffectiveN(float(value), float(tails), float(memory))
+    return EffectiveN(float(value), order, tails, memory, likeness)
 
 
 def effective_n(
     option: str | float,
     variables: Variables,
     unit_vectors: Standardised,
-    ordered: bool,
-    regressors: int,
+    order: Order,
+    recipe: Recipe,
     executor: Executor,
 ) -> EffectiveN:
-    """Each of the `regressors` that preparation removed costs one observation."""
-    free = variables.n - regressors
-    if option == "auto":
-        return _estimate(variables, unit_vectors, ordered, free, executor)
-    return EffectiveN(float(free if option == "iid" else option))
+    """Each regressor that preparation removed costs one observation. An `order` that is in doubt gets settled."""
+    free = variables.n - recipe.regressors
+    if option == "auto" or order.ordered is None:
+        estimate = _estimate(variables, unit_vectors, order, recipe.shape, free, executor)
+        if option == "auto":
+            return estimate
+        order = estimate.order
+    return EffectiveN(float(free if option == "iid" else option), order)

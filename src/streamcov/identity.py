@@ -19,10 +19,10 @@ from streamcov.sources.source import Source
 from streamcov.storage import listing
 
 
-def of_options(options: Options, parts: tuple[str, ...]) -> str:
-    """Those that shape the result."""
-    recorded = options.recorded()
-    return digest(parts, options.splits, [recorded[name] for name in declarations(parts) if name not in RUNNING])
+def of_options(recorded: dict[str, Any], splits: Any, parts: tuple[str, ...]) -> str:
+    """Those that shape the result. Splits that were given as rows are not among the `recorded` ones."""
+    shaping = [recorded[name] for name in declarations(parts) if name not in RUNNING]
+    return digest(parts, splits if isinstance(splits, tuple) else None, shaping)
 
 
 def of_files(data: Any, options: Options) -> str | None:

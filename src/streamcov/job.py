@@ -2,15 +2,16 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from dataclasses import asdict, dataclass, field, replace
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from streamcov.band.choice import Choice, choose_bandwidth
 from streamcov.band.estimate import Covariances
@@ -26,12 +27,16 @@ from streamcov.pairwise import Correlations
 from streamcov.prepare.left_in import left_in
 from streamcov.prepare.pipeline import prepare
 from streamcov.prepare.recipe import Recipe, make_recipe
+from streamcov.prepare.steps import Steps
 from streamcov.results import folder, store
 from streamcov.results.changes import write_changes
 from streamcov.results.estimate import ENTRY_BYTES
+from streamcov.results.rejected import all_rejected
+from streamcov.results.report.plots import MOST_NAMED
 from streamcov.results.stored import Stored
-from streamcov.runtime.execute import Executor
+from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.journal import Journal
+from streamcov.runtime.overflow import Overflow
 from streamcov.runtime.panels import Workspace
 from streamcov.runtime.plan import Plan, make_plan
 from streamcov.runtime.resources import size_text
@@ -39,10 +44,12 @@ from streamcov.runtime.stage import layout_of
 from streamcov.runtime.variables import CONSTANT, EMPTY, Variables
 from streamcov.sources.locations import Locations, by_index, locate
 from streamcov.sources.opening import open_source
-from streamcov.sources.source import Request, Source
+from streamcov.sources.order import Order
+from streamcov.sources.source import CONTIG, POSITION, Request, Source
 from streamcov.storage import as_path, free_disk
 
 DEFAULT_MAX_OUTPUT = 20_000_000_000
+LARGE_ESTIMATE, TIMES_INPUT = 2_000_000_000, 10  # one that is beyond both is most of a matrix that was not to be held
 LIBRARIES = ("streamcov", "numpy", "numba", "dask", "zarr", "xarray")
 Summary = dict[str, Any]
 log = logging.getLogger("streamcov")
@@ -51,6 +58,15 @@ log = logging.getLogger("streamcov")
 @cache
 def versions() -> dict[str, str]:
     return {name: version(name) for name in LIBRARIES}
+
+
+def _why_afresh(earlier: Stored | None) -> str | None:
+    """For an update that does not find the earlier rows at the start of its own."""
+    if earlier and "values" not in earlier.summary["identity"]:
+        return "a raised graph keeps no state"
+    if earlier and (made_by := earlier.summary["versions"]["streamcov"]) != versions()["streamcov"]:
+        return f"the result was that of streamcov {made_by}"
+    return "the earlier rows have changed"
 
 
 @dataclass
@@ -64,6 +80,8 @@ class Job:
     room: int  # the bytes of output that are left
     notes: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)
+    steps: Steps = field(init=False)  # these two come with staging
+    overflow: Overflow = field(init=False)
 
     @classmethod
     def of(cls, data: Any, parts: tuple[str, ...], out: Path, request: Request, executor: Executor) -> "Job":
@@ -109,9 +127,12 @@ class Job:
     def band_plan(self) -> BandPlan:
         return BandPlan.of(self.plan, Geometry(self.source.contig_edges))
 
-    def stage(self, workspace: Workspace) -> Variables:
+    def stage(self, workspace: Workspace, scratch: Callable[[], Path]) -> Variables:
+        """`scratch` makes folders for whatever else does not fit in memory."""
+        spare = self.executor.resources.memory - self.plan.peak_bytes
+        self.overflow = Overflow(0 if self.executor.resources.cluster else spare, scratch)
         with self._timed("stage"):
-            self.source, variables = prepare(
+            self.source, variables, self.steps = prepare(
                 self.source, self.recipe, self.options, self.plan, workspace, self.executor
             )
         if variables.p != self.plan.p:  # --maf has left some out
@@ -128,42 +149,43 @@ class Job:
 
     def compute(self, variables: Variables, run: Path, earlier: Stored | None, appended: bool) -> Summary:
         """Build the result in the run's folder. An update has an `earlier` result, whose rows may be `appended` to."""
-        options, executor, regressors, result = self.options, self.executor, self.recipe.regressors, run / folder.RESULT
+        options, executor, recipe, result = self.options, self.executor, self.recipe, run / folder.RESULT
         with self._timed("effective_n"):
-            correlations = Correlations.of(variables, self.recipe.min_overlap)
-            effective = effective_n(
-                options.effective_n, variables, correlations.data, self.source.ordered, regressors, executor
-            )
+            correlations = Correlations.of(variables, recipe.min_overlap, recipe.ranks and not recipe.regression)
+            order = Order.of(self.source, options.ordered)
+            effective = effective_n(options.effective_n, variables, correlations.data, order, recipe, executor)
         gaps = variables.n - variables.records["count"][variables.used].astype(int)
         summary: Summary = {"format_version": folder.FORMAT_VERSION, **self.heading()}
         summary |= {
             "effective_n": effective.value,
-            "effective_n_factors": effective.tails and {"tails": effective.tails, "memory": effective.memory},
-            "left_in": left_in(self.source, self.recipe, variables, correlations.data, executor),
+            "effective_n_factors": effective.factors,
+            "rows": asdict(effective.order) | {"sorted": recipe.order is not None},
+            "left_in": left_in(recipe, variables, correlations.data, executor) if effective.order.ordered else {},
             "skipped": {
                 "empty": int((variables.status == EMPTY).sum()),
                 "constant": int((variables.status == CONSTANT).sum()),
             },
             "gaps": {"values": int(gaps.sum()), "variables": int((gaps > 0).sum())},
+            **self._for_hints(variables),
         }
         locations, maps = self.locations, {}
-        no_shortcut: str | None = None if appended else "the earlier rows have changed"
+        no_shortcut = None if appended else _why_afresh(earlier)
         if locations:
             locations.check_known(variables.used, self.source)
         if "graph" in self.parts:  # first, since it alone can still be refused
             setting = Setting(
+                source=self.source,
+                recipe=recipe,
+                steps=self.steps,
                 variables=variables,
                 correlations=correlations,
-                effective_n=effective.value,
-                serial=self.source.ordered and effective.is_serial(variables.n - regressors),
-                regressors=regressors,
-                ordered=self.source.ordered,
+                effective=effective,
                 locations=locations or (by_index(self.source) if options.min_distance else None),
                 options=options,
-                prepared=bool(self.recipe.dtype or self.source.resampled or options.maf),
                 keeps_state=executor.journal is not None,
                 max_bytes=self.room,
                 spare=run,
+                overflow=self.overflow,
                 plan=self.plan,
                 executor=executor,
             )
@@ -183,7 +205,9 @@ class Job:
             summary["band"] = self._store_band(choice, variables, correlations, result)
             if appended and "graph" not in self.parts and not choice.carried_over:
                 no_shortcut = "the band had no certificate to carry over"
-        store.write_variables(result, self.source, variables, maps)
+        per_variable = store.write_variables(result, self.source, variables, maps)
+        if "graph" in self.parts:
+            summary["graph"]["all_rejected"] = all_rejected(per_variable)
         if earlier:
             summary["update"] = self._update(earlier, no_shortcut, maps, result)
         return summary | {
@@ -206,21 +230,45 @@ class Job:
         with self._timed("changes"):
             return record | write_changes(earlier, result, maps["degree"], self.plan.task_bytes)
 
+    def _why_not_stored(self, size: int) -> str | None:
+        options, source = self.options, self.source
+        if options.no_estimate:
+            return "--no-estimate was given"
+        if size > self.room:
+            return "that would pass --max-output"
+        if not options.max_output and size > max(
+            LARGE_ESTIMATE, TIMES_INPUT * source.n * source.p * source.dtype.itemsize
+        ):
+            return f"it is over {TIMES_INPUT} times the input, which only a --max-output allows"
+        return None
+
     def _store_band(self, choice: Choice, variables: Variables, correlations: Correlations, result: Path) -> Summary:
-        options = self.options
-        store.write_group(result, "band", choice.curves)
-        band = choice.summary
-        size = band["entries"] * ENTRY_BYTES
-        stored = not options.no_estimate and size <= self.room
-        if stored:
+        band, curves, used = choice.summary, choice.curves, variables.used
+        if band["taper"] != "band" and len(used) <= MOST_NAMED:  # the heat map cannot take the weights off again
+            ((r, _),) = self.executor.run("Correlations", [Task(partial(correlations.tile, used, used))])
+            curves = curves.assign(r=(("row", "column"), r.clip(-1, 1)))
+        store.write_group(result, "band", curves)
+        size = band["entries"] * ENTRY_BYTES * (1 + variables.pairwise)
+        if why := self._why_not_stored(size):
+            text = f"The band's estimate ({size_text(size)}) is not stored: {why}. Using it needs the input."
+            self._note(text, logging.INFO if self.options.no_estimate else logging.WARNING)
+        else:
             with self._timed("estimate"):
                 deviations = variables.deviation()
                 lengths = variables.workspace.table(deviations * np.sqrt(variables.count))
                 choice.survey.write_estimate(
                     Covariances(choice.vectors(deviations), correlations, lengths, band["tau"], choice.taper, result)
                 )
-        else:
-            why = "--no-estimate was given" if options.no_estimate else "that would pass --max-output"
-            text = f"The band's estimate ({size_text(size)}) is not stored: {why}. Using it needs the input."
-            self._note(text, logging.INFO if options.no_estimate else logging.WARNING)
-        return band | {"estimate_stored": stored}
+        return band | {"estimate_stored": not why, "correlations_stored": not why and variables.pairwise}
+
+    def _for_hints(self, variables: Variables) -> Summary:
+        source, labels = self.source, self.source.labels()
+        if source.genotypes:
+            positions = pd.Series(labels[POSITION].values).groupby(labels[CONTIG].values)
+            return {"genome": {"longest_bp": int((positions.max() - positions.min()).max())}}
+        if len(source.variable_dims) > 1 or (
+            self.locations and self.locations.on_sphere and "columns" not in source.details
+        ):
+            return {}  # a field has one unit
+        deviations = variables.deviation()[variables.used]
+        return {"variance_ratio": min(float(deviations.max()) / float(deviations.min()), 1e150) ** 2}

@@ -17,10 +17,13 @@ from streamcov.options import Options, check_together
 from streamcov.outline import outline
 from streamcov.results import folder, store
 from streamcov.results.folder import RESULT, Claim
+from streamcov.results.recorded import parts_of, recorded_options
+from streamcov.results.rejected import all_rejected
 from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor, open_executor
 from streamcov.runtime.journal import digest
 from streamcov.runtime.panels import Workspace
+from streamcov.sources.order import Order
 from streamcov.sources.source import Request
 from streamcov.storage import as_path, is_url, new_folder, remove
 
@@ -46,14 +49,17 @@ def plan_only(data: Any, parts: tuple[str, ...], out: Path, options: Options) ->
         return outline(Job.of(data, parts, out, Request(options, spool), executor))
 
 
+def _scratch(held: Claim, options: Options) -> Callable[[], Path]:
+    return partial(held.new_scratch, as_path(options.scratch) if options.scratch else None)
+
+
 def _open(
     data: Any, parts: tuple[str, ...], held: Claim, options: Options, executor: Executor, stack: ExitStack
 ) -> tuple[Job, Workspace]:
     """Plan, and see that every worker reaches what it will need."""
-    parent = as_path(options.scratch) if options.scratch else None
-    scratch = partial(held.new_scratch, parent)
+    scratch = _scratch(held, options)
     # Format libraries and memory maps need local files.
-    spool = _spool(stack, None) if is_url(parent or held.out) else scratch
+    spool = _spool(stack, None) if is_url(options.scratch or held.out) else scratch
     job = Job.of(data, parts, held.out, Request(options, spool), executor)
     workspace = Workspace(None if job.plan.in_memory else scratch())
     if executor.resources.cluster and workspace.folder:
@@ -71,6 +77,9 @@ def _repeated(out: Path, options: Options, found: dict[str, Any]) -> Summary | N
     """The result in OUT that this call may be a repeat of. Any other is refused."""
     earlier = None if options.overwrite else folder.summary_in(out)
     if earlier:
+        recorded = recorded_options(earlier)
+        if recorded.keys() != earlier["options"].keys():  # an earlier version's checksum is of fewer options
+            earlier["identity"]["options"] = identity.of_options(recorded, None, parts_of(earlier))
         lacks_estimate = "band" in earlier and not earlier["band"]["estimate_stored"]
         other_room = options.max_output != earlier["options"]["max_output"]
         if (lacks_estimate and other_room) or not _is_same(earlier, found, "options"):
@@ -87,7 +96,7 @@ def carry_out(
     """
     check_together(options)
     with folder.claim(out) as held, ExitStack() as stack:
-        found: dict[str, Any] = {"options": identity.of_options(options, parts)}
+        found: dict[str, Any] = {"options": identity.of_options(options.recorded(), options.splits, parts)}
         found["files"] = identity.of_files(data, options) if lasting else None
         earlier = folder.read_summary(updated.folder) if updated else _repeated(out, options, found)
         if earlier and _is_same(earlier, found, "options", "files"):
@@ -104,7 +113,7 @@ def carry_out(
             )
         if earlier and not _is_same(earlier, found, "variables"):
             raise changed
-        variables = job.stage(workspace)
+        variables = job.stage(workspace, _scratch(held, options))
         old_n = earlier["n"] if earlier else 0
         old_rows, found["values"] = identity.of_values(variables.values, old_n, job.plan, executor)
         if earlier and old_n == job.plan.n and _is_same(earlier, found, "options", "values"):
@@ -112,7 +121,7 @@ def carry_out(
         if earlier and not updated:
             raise changed
 
-        rows = job.plan.n, job.source.ordered, job.recipe.record
+        rows = job.plan.n, Order.of(job.source, options.ordered), job.recipe.record
         run = held.begin(digest(found | {"files": None}, rows, versions()["streamcov"], earlier and earlier["run_id"]))
         if lasting:
             job.resume_from(run / folder.JOURNAL)
@@ -123,7 +132,10 @@ def carry_out(
 
 
 def _unchanged(summary: Summary, out: Path) -> Summary:
-    log.warning(f"{out} already holds the result for this input and these options. There is nothing to do.")
+    text, made_by = "There is nothing to do", summary["versions"]["streamcov"]
+    if made_by != versions()["streamcov"]:
+        text = f"It is that of streamcov {made_by}; --overwrite computes it with this version"
+    log.warning(f"{out} already holds the result for this input and these options. {text}.")
     return summary
 
 
@@ -140,9 +152,12 @@ def carry_out_raise(stored: Stored, out: Path, options: Options) -> Summary:
             return _unchanged(earlier, out)
         result = held.begin(uuid.uuid4().hex) / RESULT
         graph = raise_threshold(stored, options.threshold, result, Workspace(held.new_scratch(None)), executor)
-        store.copy_with_graph(stored.folder, result, graph.curves, graph.per_variable)
+        variables = store.copy_with_graph(stored.folder, result, graph.curves, graph.per_variable)
         summary = {name: value for name, value in stored.summary.items() if name not in ("state", "update")}
-        summary["options"] = summary["options"] | {"threshold": options.recorded()["threshold"], "splits": None}
+        summary["options"] = recorded_options(summary) | {"threshold": options.recorded()["threshold"], "splits": None}
         summary |= {"graph": graph.summary, "identity": found, "run_id": uuid.uuid4().hex}
+        summary["options"] = recorded_options(summary)
+        if graph.summary["rejected_at"] == graph.summary["threshold"]:
+            graph.summary["all_rejected"] = all_rejected(variables)
         held.publish(summary)
     return summary

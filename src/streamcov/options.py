@@ -29,7 +29,7 @@ RUNNING = (
     "screen",
 )
 UPDATING = ("memory", "threads", "scheduler", "scratch", "max_output", "no_report", "quiet")  # that an update takes
-TAPERS = ("band", "linear", "gaspari-cohn")
+TAPERS = ("auto", "band", "linear", "gaspari-cohn")
 SCORES = ("correlation", "covariance", "adaptive")
 SCREENS = ("auto", "avx512-vnni", "avx512-folded", "avx-vnni", "avx2", "float32", "float64")
 
@@ -45,6 +45,11 @@ class Threshold:
     def number(self) -> float:
         """t itself, under the rules "r2" and "number"."""
         return math.sqrt(self.value) if self.rule == "r2" else self.value
+
+    @property
+    def tests_pairs(self) -> bool:
+        """Whether a pair must be significant as well as reach t."""
+        return self.rule in ("fwer", "fdr")
 
     def __str__(self) -> str:
         return self.rule if self.rule in ("number", "cv") else f"{self.rule}:{self.value}"
@@ -179,6 +184,12 @@ class Options:
         "The columns of a table with one reading in each row.",
         takes="three or more column names: the time, those that name a series, and the value",
     )
+    ordered: str = _option(
+        "auto",
+        lambda value: "auto" if _word(value) == "auto" else _yes_or_no(value),
+        "auto|yes|no",
+        "Whether the rows are a series. auto is yes with times, and no for samples, cells and members.",
+    )
     header: str | None = _option(None, _yes_or_no, "yes|no", "Whether a text table's first row of numbers holds names.")
     na_values: tuple[str, ...] = _list(_names, "V", "A number or a word that means a missing value.")
     coordinates: Any = _option(
@@ -240,7 +251,13 @@ class Options:
         takes="logn or a number of at least 0",
         part="band",
     )
-    taper: str = _option(TAPERS[0], _one_of(*TAPERS), "|".join(TAPERS), "The weights by lag.", part="band")
+    taper: str = _option(
+        TAPERS[0],
+        _one_of(*TAPERS),
+        "|".join(TAPERS),
+        "The weights by lag. auto is gaspari-cohn in km, else band.",
+        part="band",
+    )
     tau: float | None = _option(
         None,
         _positive,
@@ -257,6 +274,14 @@ class Options:
         "RULE",
         "The least |r| of an edge, or a rule for it: fwer:A, fdr:Q, density:D, r2:X or cv.",
         takes="cv, or a number in (0, 1], alone for |r| or after fwer:, fdr:, density: or r2:",
+        part="graph",
+    )
+    raise_to: float | None = _option(
+        None,
+        lambda value: _require(0 < float(value) <= 1, float(value)),
+        "T",
+        "Under fwer or fdr, keep only the edges whose |r| also reaches T.",
+        takes="a number in (0, 1]",
         part="graph",
     )
     score: str = _option(
@@ -308,7 +333,12 @@ class Options:
         None, lambda value: str(as_path(value)), "DIR|URL", "A folder for staged data. Default: inside OUT."
     )
     max_output: int | None = _option(
-        None, _size, "SIZE", "The largest result to write. Default: 20GB, or half the free disk.", takes=SIZE
+        None,
+        _size,
+        "SIZE",
+        "The largest result to write. Default: 20GB or half the free disk; for the estimate, "
+        "at most 2GB or ten times the input.",
+        takes=SIZE,
     )
     dry_run: bool = _flag("Print the plan and stop.")
     overwrite: bool = _flag("Replace an earlier result in OUT.")
@@ -369,5 +399,7 @@ def check_together(options: Options) -> None:
         )
     if options.score != "correlation" and threshold.rule not in ("cv", "number"):
         raise InputError(f"--score {options.score} has no rule {threshold}. Give --threshold cv, or a number.")
+    if options.raise_to and not threshold.tests_pairs:
+        raise InputError("--raise-to is for the rules fwer and fdr. Give the number as --threshold.")
     if options.splits and threshold.rule != "cv":
         raise InputError("--splits is for cross-validation. Give --threshold cv too, or leave it out.")

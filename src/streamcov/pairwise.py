@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.kernels.gaps import add_hidden
-from streamcov.kernels.moments import Floats, add_overlap_sums, add_pair_products, add_recentred_sums
+from streamcov.kernels.moments import GAIN, UNIT, Floats, add_overlap_sums, add_pair_products, add_recentred_sums
+from streamcov.kernels.ranks import set_rank_correlations
 from streamcov.runtime.grid import Index, length, positions_of, spans
-from streamcov.runtime.panels import lookup
-from streamcov.runtime.standardised import Standardised
+from streamcov.runtime.panels import Panels, lookup
+from streamcov.runtime.standardised import ROW_BLOCK, Standardised, dense_tile
 from streamcov.runtime.variables import Variables
 
 CANCELLED = 1e-3  # with a smaller share of its squares left after centring, a pair is summed again
@@ -25,6 +26,17 @@ def _add_hidden(z: Floats, own_gaps: NDArray[np.bool_], gaps: NDArray[np.bool_],
     out[1] += hiding @ (filled * filled).T
     out[2] += hiding.astype(np.float32) @ own_gaps.T.astype(np.float32)  # exact, for a block of rows
     return None
+
+
+def ranking_turn(own_rows: Any, shared_rows: Any, squares: Any) -> Floats:
+    """The most by which ranking again on the shared rows can turn a vector of ranks, as an angle.
+
+    `squares` is its centred sum of squares on those rows. Each value that is lost lowers the ranks above it by a step,
+    and no step is further than √(rows / 12) from a multiple of the new ranks.
+    """
+    with np.errstate(all="ignore"):
+        sine = (own_rows - shared_rows) * np.sqrt(shared_rows / 12 / squares)
+    return np.arcsin(np.where(sine < 1, sine, 1)) + 1e-9
 
 
 class Overlap(NamedTuple):
@@ -48,11 +60,14 @@ class Correlations:
     data: Standardised  # unit vectors
     gaps: bool  # whether any variable has one
     min_overlap: int | None  # None if gaps hold the mean, and so count as rows
+    rank_counts: Panels | None = None  # if each pair is ranked again on its shared rows, how many each variable has
 
     @classmethod
-    def of(cls, variables: Variables, min_overlap: int) -> "Correlations":
+    def of(cls, variables: Variables, min_overlap: int, ranks: bool = False) -> "Correlations":
+        """`ranks` says that the values are each variable's ranks."""
         gaps = bool((variables.share[variables.used] < 1).any())
-        return cls(variables.with_lengths(1.0), gaps, min_overlap if variables.pairwise else None)
+        counts = variables.workspace.table(variables.count) if ranks and variables.pairwise else None
+        return cls(variables.with_lengths(1.0), gaps, min_overlap if variables.pairwise else None, counts)
 
     def overlap(self, left: Index, right: Index) -> Overlap:
         """For the tile (left, right): the whole sums, less what the other side's gaps hide."""
@@ -70,16 +85,27 @@ class Correlations:
         x_sums, x_squares, _ = of_left.transpose(0, 2, 1)
         return Overlap.centred(count + of_right[2], -x_sums, -of_right[0], 1 - x_squares, 1 - of_right[1], products)
 
-    def tile(self, left: Index, right: Index) -> tuple[Floats, Any]:
-        """Arrays (left, right)."""
+    def tile(self, left: Index, right: Index, least: Any = 0.0, overlap: Overlap | None = None) -> tuple[Floats, Any]:
+        """Arrays (left, right). An r below `least` in size may be inexact, but stays below it."""
         if self.min_overlap is None:
             return self.data.products(left, right), self.data.n
-        overlap = self.overlap(left, right)
+        overlap = overlap or self.overlap(left, right)
         doubtful = np.nonzero((np.minimum(overlap.xx, overlap.yy) < CANCELLED) & (overlap.rows >= self.min_overlap))
         pairs = np.stack([positions_of(left)[doubtful[0]], positions_of(right)[doubtful[1]]])
-        return self._finish(overlap, doubtful, pairs)
+        r, n = self._finish(overlap, doubtful, pairs)
+        if self.rank_counts:
+            overlap.xx[doubtful] = 0  # those are in other units now
+            self._rank_again(r, positions_of(left)[:, None], positions_of(right)[None], overlap, least, False)
+        return r, n
 
-    def pairs(self, pairs: NDArray[np.integer]) -> tuple[Floats, Any]:
+    def at(self, i: NDArray[np.integer], j: NDArray[np.integer]) -> tuple[Floats, Any]:
+        """For any number of pairs of positions, by the faster way."""
+        if not (tile := dense_tile(i, j)):
+            return self.pairs(np.stack([i, j]))
+        r, n = self.tile(*tile[:2])
+        return r.take(tile[2]), n if np.isscalar(n) else n.take(tile[2])
+
+    def pairs(self, pairs: NDArray[np.integer], least: float = 0.0) -> tuple[Floats, Any]:
         """For the (2, m) pairs of positions."""
         if not self.gaps:
             return self.data.pair_sums(add_pair_products, 1, pairs)[:, 0], self.data.n
@@ -89,7 +115,30 @@ class Correlations:
         overlap = Overlap.centred(*sums)
         cancelled = (overlap.xx < CANCELLED * sums[3]) | (overlap.yy < CANCELLED * sums[4])
         doubtful = np.nonzero(cancelled & (overlap.rows >= self.min_overlap))
-        return self._finish(overlap, doubtful, pairs[:, doubtful[0]])
+        r, n = self._finish(overlap, doubtful, pairs[:, doubtful[0]])
+        if self.rank_counts:
+            self._rank_again(r, pairs[0], pairs[1], overlap, least, True)
+        return r, n
+
+    def _rank_again(self, r: Floats, i: Any, j: Any, overlap: Overlap, least: Any, unscaled: bool) -> None:
+        """Replace each r that could then reach `least`. The sums are of unit vectors unless they are `unscaled`."""
+        assert self.rank_counts
+        turn, changed, used = np.zeros(r.shape), np.zeros(r.shape, bool), np.ones(r.shape, bool)
+        for ends, squares in ((i, overlap.xx), (j, overlap.yy)):
+            counts = lookup(self.rank_counts, ends.ravel()).reshape(ends.shape)
+            scaling = lookup(self.data.scaling, ends.ravel())
+            per_rank = (scaling[:, UNIT] * (1 if unscaled else scaling[:, GAIN])).reshape(ends.shape)
+            with np.errstate(all="ignore"):
+                turn += ranking_turn(counts, overlap.rows, squares / per_rank**2)
+            changed |= counts > overlap.rows
+            used &= scaling[:, GAIN].reshape(ends.shape) > 0
+        may_reach = np.arccos(abs(r).clip(max=1)) - turn <= np.arccos(np.clip(least, 0, 1))
+        wanted = np.nonzero(changed & used & may_reach)
+        pairs = np.stack([np.broadcast_to(ends, r.shape)[wanted] for ends in (i, j)])
+        step = len(wanted[0]) if self.data.n <= 4 * ROW_BLOCK else 2**20 // self.data.n
+        for group in spans(0, len(wanted[0]), max(1, step)):
+            again = self.data.pair_sums(set_rank_correlations, 1, pairs[:, group], whole=True)
+            r[tuple(index[group] for index in wanted)] = again[:, 0]
 
     def _filled(self, pairs: NDArray[np.integer], sums: Floats) -> Floats:
         count, x, y, _, _, xy = sums

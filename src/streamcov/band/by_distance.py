@@ -47,8 +47,8 @@ def _write_entries(
     covariances: Covariances, arrays: Any, sides: Panels, on_sphere: bool, tiles: Tiles, part: int, panels: list[slice]
 ) -> int:
     tau, taper = covariances.tau, covariances.taper
-    limit, room = float(separation_of(tau, on_sphere)), tiles.panel_width**2 + 1
-    out = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room), np.empty(room)
+    limit, room = float(separation_of(covariances.reach, on_sphere)), tiles.panel_width**2 + 1
+    (i, j), values, apart = np.empty((2, room), np.int32), np.empty((1 + covariances.has_gaps, room)), np.empty(room)
 
     def near(batch: Batch) -> NDArray[np.bool_]:
         return near_parts(batch.numbers, batch.sides, GROUPS, on_sphere, limit)
@@ -61,11 +61,13 @@ def _write_entries(
                 else tiles.products(covariances.data, panel, sides, near)
             )
             for batch, products in found:
-                count = gather_near(products, batch.numbers, batch.sides, tiles.p, on_sphere, limit, out)
-                i, j, values, apart = (column[:count] for column in out)
+                for layer, own in zip(products if covariances.has_gaps else [products], values, strict=True):
+                    count = gather_near(
+                        layer, batch.numbers, batch.sides, tiles.p, on_sphere, limit, (i, j, own, apart)
+                    )
                 if taper.name != "band":
-                    values *= taper.weights(distance_of(apart, on_sphere), tau)
-                writer.add(i, j, values)
+                    values[:, :count] *= taper.weights(distance_of(apart[:count], on_sphere), tau)
+                writer.add(i[:count], j[:count], *values[:, :count])
     return writer.count
 
 
@@ -164,11 +166,10 @@ class DistanceSurvey:
         return int(self._sums[: self.lags.below(tau), 2].sum() + len(self._order)) // 2
 
     def write_estimate(self, covariances: Covariances) -> None:
-        tiles = self._tiles(slice(0, self.lags.below(covariances.tau)))
+        tiles = self._tiles(slice(0, self.lags.below(covariances.reach)))
         shares = self._shares(tiles, 8)
-        arrays = create_entries(
-            covariances.folder, len(shares), min(max(pairs for _, pairs in shares), self.entries(covariances.tau))
-        )
+        most = min(max(pairs for _, pairs in shares), self.entries(covariances.reach))
+        arrays = create_entries(covariances.folder, len(shares), most, covariances.has_gaps)
         table = by_strip(self._points, self._order, self._workspace)
         job = partial(_write_entries, covariances, arrays, table, self._ruler.on_sphere, tiles)
         tasks = [Task(partial(job, part, panels), pairs) for part, (panels, pairs) in enumerate(shares)]

@@ -18,43 +18,44 @@ from streamcov.band.tiles import band_tile, by_lag, squares_by_tiles
 from streamcov.options import Options
 from streamcov.results.estimate import CHUNK_ENTRIES, create_diagonals
 from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import length, spans
+from streamcov.runtime.grid import length, positions_of, spans
 from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import USED, Variables
 
 WIDENING = 4
 
 
-def _pairwise_tile(covariances: Covariances, panel: slice, lags: slice) -> Floats:
-    """As `band_tile`, with each covariance on its pair's own rows."""
-    tiles = []
-    for strip in spans(panel.start, panel.stop, STRIP):
-        tile = np.zeros((STRIP, length(lags) + STRIP))
+def _pairwise_tiles(covariances: Covariances, panel: slice, lags: slice) -> list[Floats]:
+    """As `band_tile`, with the covariances and then the correlations on each pair's own rows."""
+    strips = spans(panel.start, panel.stop, STRIP)
+    tiles = np.zeros((2, len(strips), STRIP, length(lags) + STRIP))
+    for k, strip in enumerate(strips):
         reach = slice(strip.start + lags.start, min(strip.stop + lags.stop - 1, covariances.data.p))
         for part in spans(reach.start, reach.stop, 4 * STRIP):
-            tile[: length(strip), part.start - reach.start : part.stop - reach.start] = covariances.pairwise(
-                strip, part
-            )
-        tiles.append(tile)
-    return by_lag(np.stack(tiles), length(lags))
+            apart = positions_of(part) - positions_of(strip)[:, None]
+            found = covariances.pairwise(strip, part, (apart >= lags.start) & (apart < lags.stop))
+            tiles[:, k, : length(strip), part.start - reach.start : part.stop - reach.start] = found
+    return [by_lag(layer, length(lags)) for layer in tiles]
 
 
-def _write_chunk(covariances: Covariances, estimate: Any, plan: BandPlan, own: slice, lags: slice) -> None:
+def _write_chunk(covariances: Covariances, arrays: list[Any], plan: BandPlan, own: slice, lags: slice) -> None:
     offsets, room = np.arange(lags.start, lags.stop), plan.geometry.room(own)
     if room.max() <= lags.start:
         return
-    tile_at: Callable[[slice, slice], Floats] = (
-        partial(_pairwise_tile, covariances) if covariances.has_gaps else partial(band_tile, covariances.data)
-    )
-    chunk = np.full((length(own), length(lags)), np.nan)
+    chunks = np.full((len(arrays), length(own), length(lags)), np.nan)
     for panel in spans(own.start, min(own.stop, plan.p - lags.start), plan.panel_width):
-        chunk[panel.start - own.start : panel.stop - own.start] = tile_at(panel, lags).reshape(-1, length(lags))[
-            : length(panel)
-        ]
-    chunk *= covariances.taper.weights(offsets, covariances.tau)
+        tiles = (
+            _pairwise_tiles(covariances, panel, lags)
+            if covariances.has_gaps
+            else [band_tile(covariances.data, panel, lags)]
+        )
+        for chunk, tile in zip(chunks, tiles, strict=True):
+            chunk[panel.start - own.start : panel.stop - own.start] = tile.reshape(-1, length(lags))[: length(panel)]
+    chunks *= covariances.taper.weights(offsets, covariances.tau)
     if room.min() < lags.stop:
-        chunk[offsets >= room[:, None]] = np.nan
-    estimate[own, lags] = chunk
+        chunks[:, offsets >= room[:, None]] = np.nan
+    for array, chunk in zip(arrays, chunks, strict=True):
+        array[own, lags] = chunk
 
 
 class IndexSurvey:
@@ -115,8 +116,8 @@ class IndexSurvey:
         width, panels = min(lags, 2 * plan.panel_width), -(-plan.p // plan.panel_width)
         share = max(1, min(CHUNK_ENTRIES // (width * plan.panel_width), panels // (8 * plan.threads)))
         height = min(plan.p, share * plan.panel_width)
-        estimate = create_diagonals(covariances.folder, (plan.p, lags), (height, width))
+        arrays = create_diagonals(covariances.folder, (plan.p, lags), (height, width), covariances.has_gaps)
         chunks = itertools.product(spans(0, plan.p, height), spans(0, lags, width))
         self._executor.run(
-            "Estimate", [Task(partial(_write_chunk, covariances, estimate, plan, *chunk)) for chunk in chunks]
+            "Estimate", [Task(partial(_write_chunk, covariances, arrays, plan, *chunk)) for chunk in chunks]
         )

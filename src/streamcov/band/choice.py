@@ -24,7 +24,7 @@ from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor
 from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import Variables
-from streamcov.sources.locations import INDEX, Locations
+from streamcov.sources.locations import INDEX, KM, Locations
 
 EVEN_RATIO = 100  # between deviations; folding then costs the smallest covariances at most two digits
 
@@ -55,6 +55,8 @@ def choose_bandwidth(
     executor: Executor,
 ) -> Choice:
     """`earlier` is a result for the first of these rows."""
+    if options.taper == "auto":
+        options = replace(options, taper="gaspari-cohn" if locations and locations.on_sphere else "band")
     log_n = math.log(effective_n)
     c = log_n if options.c == "logn" else float(options.c)
     asked, aic, bic = (Criterion(effective_n, penalty) for penalty in (c, 2.0, log_n))
@@ -82,6 +84,9 @@ def choose_bandwidth(
     sums, found = search(survey, {asked, aic, bic}, taper, options.tau, options.all_tau)
     curve, known = found[asked], len(sums.squares)
     tau, exact_taus = options.tau or curve.tau, lags.taus[: len(curve.exact)]
+    # On the globe a wider taper would not be positive definite, but a mixture of the widest with no taper is.
+    if taper.name == "gaspari-cohn" and unit == KM and not options.tau and tau == lags.taus[-1]:
+        taper = replace(taper, alpha=asked.best_alpha(sums, taper, tau))
 
     def rescaled(values: Any) -> Any:
         with np.errstate(over="ignore"):
@@ -94,6 +99,7 @@ def choose_bandwidth(
         "step": survey.step,
         "c": int(c) if c.is_integer() else c,
         "taper": options.taper,
+        "alpha": taper.alpha,
         "sure": sure if math.isfinite(sure) else None,
         "certified": curve.certified and tau == curve.tau,
         "standardized": mixed_units or options.standardize,
@@ -105,7 +111,8 @@ def choose_bandwidth(
         "route": survey.route,
         "exact_to": exact_taus[-1].item(),
         "span": survey.span(),
-        "entries": survey.entries(tau),
+        "contigs": len(plan.geometry.sizes),
+        "entries": survey.entries(taper.reach(tau)),
     }
     axes = {"tau": exact_taus, "far_tau": lags.taus[len(exact_taus) :], "lag": lags.bounds[:known]}
     curves = xr.Dataset(

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from streamcov.band.geometry import Floats
 from streamcov.band.tapers import Taper
@@ -24,9 +27,15 @@ class Covariances:
     def has_gaps(self) -> bool:
         return self.correlations.min_overlap is not None
 
-    def pairwise(self, left: Index, right: Index) -> Floats:
-        """Each covariance on its pair's own rows, and 0 for a pair with too few."""
+    @property
+    def reach(self) -> float:
+        return self.taper.reach(self.tau)
+
+    def pairwise(self, left: Index, right: Index, wanted: Any = True) -> Floats:
+        """(2, left, right): each covariance and each `wanted` r on its pair's own rows; 0 for a pair with too few."""
         overlap = self.correlations.overlap(left, right)
         itself = positions_of(left)[:, None] == positions_of(right)
         valued = (overlap.rows >= (self.correlations.min_overlap or 0)) | itself
-        return overlap.xy / overlap.rows.clip(1) * valued * self.lengths.read(left) * self.lengths.read(right).T
+        s = overlap.xy / overlap.rows.clip(1) * valued * self.lengths.read(left) * self.lengths.read(right).T
+        r = self.correlations.tile(left, right, 1 - np.asarray(wanted), overlap)[0]
+        return np.stack([s, np.where(itself, s > 0, np.nan_to_num(r).clip(-1, 1))])

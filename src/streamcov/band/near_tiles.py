@@ -100,10 +100,10 @@ class Tiles:
             yield batch, tiles.reshape(-1, STRIP, STRIP)
 
     def pairwise(self, covariances: Covariances, panel: slice, table: Panels) -> Iterator[tuple[Batch, Floats]]:
-        """The same, with each covariance on its pair's own rows."""
+        """The same as (2, tiles, STRIP, STRIP): the covariances and the correlations on each pair's own rows."""
         for batch in self._batches(panel, table):
-            tiles = np.zeros((len(batch.left), STRIP, STRIP))
-            for tile, *sides in zip(tiles, batch.strips[batch.left], batch.partners[batch.right], strict=True):
+            tiles = np.zeros((2, len(batch.left), STRIP, STRIP))
+            for k, sides in enumerate(zip(batch.strips[batch.left], batch.partners[batch.right], strict=True)):
                 found = covariances.pairwise(*(self._in_strips(np.array([side])) for side in sides))
-                tile[: len(found), : found.shape[1]] = found
+                tiles[:, k, : found.shape[1], : found.shape[2]] = found
             yield batch, tiles

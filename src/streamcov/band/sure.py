@@ -95,11 +95,19 @@ class Criterion:
     def at(self, sums: LagSums, taper: Taper, tau: float) -> float:
         """The value at one τ. It needs A at the lags below τ."""
         gamma, a, b = self._constants
-        w = taper.weights(sums.lags.distances[: sums.lags.below(tau)], tau)
+        w = taper.weights(sums.lags.distances[: sums.lags.below(taper.reach(tau))], tau)
         squares, products = sums.squares[: len(w)], sums.products[: len(w)]
         inside = (gamma - w) ** 2 @ squares + (self.c * w - gamma) @ (a * squares + b * products)
         outside = sums.squares[len(w) :].sum() + (sums.total - sums.squares.sum())
         return float(inside + gamma * ((gamma - a) * outside - b * (sums.total_products - products.sum())))
+
+    def best_alpha(self, sums: LagSums, taper: Taper, tau: float) -> float:
+        """SURE is quadratic in it. It needs A at every lag."""
+        gamma, a, b = self._constants
+        w = taper.weights(sums.lags.distances, tau)
+        gain = (1 - w) @ ((2 * (gamma - w) - self.c * a) * sums.squares - self.c * b * sums.products)
+        cost = 2 * (1 - w) ** 2 @ sums.squares
+        return float(np.clip(gain / cost, 0, 1)) if cost else 0.0
 
     def curve(self, tapered: Tapered) -> Curve:
         (gamma, a, b), sums = self._constants, tapered.sums

@@ -33,6 +33,7 @@ class _Piece:
 class Taper:
     name: str
     by_index: bool  # the linear taper then falls over a whole number of lags
+    alpha: float = 0.0  # each weight w becomes α + (1 − α) w, which `sums` leaves out
 
     def _pieces(self, tau: Any) -> list[_Piece]:
         if self.name == "band":
@@ -50,7 +51,11 @@ class Taper:
             for power in range(max(piece.factors), lowest - 1, -1):
                 total = total * z + piece.factors.get(power, 0)
             weights[inside] = total * z**lowest
-        return weights.clip(0, 1)
+        return self.alpha + (1 - self.alpha) * weights.clip(0, 1)
+
+    def reach(self, tau: float) -> float:
+        """A distance from which no pair has a weight. With an α, τ is already about as far as any pair."""
+        return 2 * tau if self.alpha else tau
 
     def sums(self, values: Floats, distances: Floats, taus: Floats, squared: bool = False) -> Floats:
         """For each τ, the sum of `values` times the weights at these rising distances, or their squares."""

@@ -1,6 +1,6 @@
 """The graph that the options ask for, as a result records it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,15 +9,30 @@ import numpy as np
 import xarray as xr
 
 from streamcov.graph.ranking import RANKINGS
+from streamcov.graph.rejected import gather
 from streamcov.graph.rule import Rule
 from streamcov.graph.sample import Sample
 from streamcov.graph.setting import Setting
 from streamcov.graph.shortcut import Shortcut, begin_state, floor_to_keep, keeping, state_summary
 from streamcov.graph.sweep import Reducer, part_tasks, sweep_tasks
-from streamcov.graph.tally import BYTES, NOT_SIGNIFICANT, TOO_NEAR, Collector, Tally, per_variable
+from streamcov.graph.tally import (
+    BETWEEN_CONTIGS,
+    BYTES,
+    NOT_SIGNIFICANT,
+    REJECTED,
+    TOO_NEAR,
+    Collector,
+    Tally,
+    contig_table,
+    per_variable,
+)
 from streamcov.graph.validation import Validation, cross_validate
+from streamcov.graph.viewing import significance_for
+from streamcov.prepare.recipe import Recipe
 from streamcov.results.edges import edge_bytes, list_parts
+from streamcov.results.rejected import REJECTED_DEGREE, write_rejected
 from streamcov.results.stored import Stored
+from streamcov.sources.source import CONTIG
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,11 +48,13 @@ def _stated_rule(setting: Setting) -> Rule:
     threshold = setting.options.threshold
     if threshold.rule != "fwer":
         return setting.rule(threshold.number)
-    return setting.significant(threshold.value / max(1, setting.nodes.n_pairs))
+    plain = setting.significant(None, threshold.value / max(1, setting.nodes.n_pairs))
+    return replace(plain, significance=significance_for(setting, plain.t, plain.tail))
 
 
-def _validation_curves(validation: Validation, n: int) -> xr.Dataset:
-    held_out = np.array([np.isin(np.arange(n), rows) for rows in validation.held_out])
+def _validation_curves(validation: Validation, recipe: Recipe) -> xr.Dataset:
+    places = np.arange(recipe.n) if recipe.order is None else recipe.order.argsort()
+    held_out = np.array([np.isin(places, rows) for rows in validation.held_out])
     return xr.Dataset(
         {"cv": ("cv_threshold", validation.loss), "held_out": (("split", "observation"), held_out)},
         {"cv_threshold": validation.thresholds},
@@ -53,7 +70,7 @@ def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> Built
         rule, candidates, known_edges = rank(setting, options.threshold.value)
     elif options.threshold.rule == "cv":
         validation = cross_validate(setting)
-        rule, curves = setting.rule(validation.t), _validation_curves(validation, variables.n)
+        rule, curves = setting.rule(validation.t), _validation_curves(validation, setting.recipe)
     else:
         rule = _stated_rule(setting)
     sample = Sample.of(setting, rule).guard()
@@ -71,6 +88,8 @@ def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> Built
         setting.columns,
         setting.places if setting.has_lengths else None,
         None if areas is None else variables.workspace.table(areas),
+        contig_table(setting.source.labels().get(CONTIG), variables.workspace),
+        setting.spare / "rejected" if rule.may_reject else None,
     )
     shortcut = Shortcut.of(setting, earlier, rule.t) if earlier else None
     floor, state = None, None
@@ -87,11 +106,18 @@ def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> Built
     tally = collector.run(tasks, sample.check_size, setting.executor)
     state = state_summary(setting, floor, folder) if floor else state
 
-    chance, resolution = sample.chance()
+    maps, kept = per_variable(tally, areas), 0
+    if collector.rejected:
+        table = gather(collector.rejected, collector.scores, rule.significance, setting.executor)
+        write_rejected(folder, table)
+        maps[REJECTED_DEGREE], kept = tally.sums[REJECTED].astype(np.int64), len(table)
+
+    # Each pair may be a false edge with the chance `tail`.
+    chance, resolution = sample.chance(rule.tail * setting.nodes.n_pairs if rule.significance else None)
     counts = np.append(tally.counts[0] + np.round(sample.short[~exact] * sample.scale).astype(int), tally.counts)
     curves = curves.assign(edges=("threshold", counts), chance=("threshold", chance))
     curves = curves.assign_coords(threshold=sample.thresholds, sampled=("threshold", ~exact))
-    summary = {
+    summary: dict[str, Any] = {
         "threshold": rule.t,
         "r2": None if setting.nodes.score.columns else rule.t**2,
         "rule": str(options.threshold),
@@ -99,6 +125,8 @@ def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> Built
         "edges": int(tally.counts[0]),
         "not_significant": int(tally.others[NOT_SIGNIFICANT]),
         "too_near": int(tally.others[TOO_NEAR]),
+        "rejected_kept": kept,
+        "between_contigs": int(tally.others[BETWEEN_CONTIGS]),
         "unit": locations and locations.unit,
         "min_distance": options.min_distance,
         "chance_edges": float(chance[exact][0]),
@@ -107,6 +135,6 @@ def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> Built
         "screen": screen,
         "bytes": int(tally.others[BYTES]),
     }
-    return BuiltGraph(
-        summary, curves, per_variable(tally, areas), state, shortcut if isinstance(shortcut, str) else None
-    )
+    if rule.significance and rule.t > (own := setting.critical(rule.tail)):
+        summary |= {"rule": "number", "raised_from": {"rule": summary["rule"], "threshold": own}, "rejected_at": rule.t}
+    return BuiltGraph(summary, curves, maps, state, shortcut if isinstance(shortcut, str) else None)

@@ -17,12 +17,14 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.graph.nodes import Nodes
-from streamcov.graph.rule import Rule, Significance
+from streamcov.graph.rule import STRENGTH, Rule
 from streamcov.graph.sample import Sample
 from streamcov.graph.score import Edges
 from streamcov.graph.setting import Setting
+from streamcov.graph.significance import Significance
 from streamcov.graph.sweep import part_tasks, sweep_tasks
-from streamcov.graph.threshold import Floats
+from streamcov.graph.threshold import Floats, tails_between
+from streamcov.graph.viewing import significance_for
 from streamcov.results.edges import edge_bytes, edge_writer, list_parts, write_empty_part
 from streamcov.runtime.resources import size_text
 from streamcov.storage import free_disk
@@ -36,18 +38,25 @@ Census = tuple[Floats, NDArray[np.int64]]  # distinct strengths, falling, and ho
 
 @dataclass(frozen=True, slots=True)
 class Strength:
-    significance: Significance | None = None  # None for |r|
-    surest: float = 0.0  # p-values within this pass, and those beyond `weakest` fail, wherever the cut falls
+    """|r|; or with an effective n, the reciprocal of the p-value.
+
+    A pair's p-value is never below that of its |r| on the effective n, so that every edge reaches t.
+    """
+
+    effective_n: float | None = None
+    significance: Significance | None = None
+    surest: float = 0.0  # p-values within this are taken as equal to it, and those beyond `weakest` as infinite
     weakest: float = 1.0
 
     def __call__(self, edges: Edges) -> Floats:
-        if self.significance is None:
+        if self.effective_n is None:
             return abs(edges.r)
-        sure = self.significance.within(edges, self.surest)
-        unsure = self.significance.within(edges, self.weakest) & ~sure
-        strength = np.where(sure, 1 / self.surest, 0)
-        strength[unsure] = 1 / self.significance.p_values(edges.where(unsure))
-        return strength
+        p = tails_between(abs(edges.r), np.full(len(edges), self.effective_n), self.surest, self.weakest)
+        if self.significance:
+            hopeful = p <= self.weakest
+            own = self.significance.p_values(edges.where(hopeful), self.surest, self.weakest)
+            p[hopeful] = np.maximum(p[hopeful], own)
+        return np.where(p <= self.weakest, 1 / p.clip(self.surest), 0)
 
 
 def _drawn(nodes: Nodes, pairs: NDArray[np.intp], strength: Strength) -> Floats:
@@ -91,16 +100,16 @@ def _store(
     folder: Path, strength: Strength, name: str, batches: Iterable[Edges]
 ) -> tuple[Floats, NDArray[np.int64], int]:
     census = _merged([])
-    with edge_writer(folder, name, ("strength",)) as writer:
+    with edge_writer(folder, name, (STRENGTH,)) as writer:
         for edges in batches:
             strengths = strength(edges)
-            writer.add(edges.adding(strength=strengths).columns)
+            writer.add(edges.adding(**{STRENGTH: strengths}).columns)
             census = _merged([census, np.unique(_coarse(strengths), return_counts=True)])
     return *census, writer.n_bytes
 
 
 def _recount(low: float, high: float, _: str, batches: Iterable[Edges]) -> tuple[Floats, NDArray[np.int64]]:
-    strengths = (edges.more["strength"] for edges in batches)
+    strengths = (edges.more[STRENGTH] for edges in batches)
     return _merged(np.unique(each[(each >= low) & (each < high)], return_counts=True) for each in strengths)
 
 
@@ -112,9 +121,11 @@ class Candidates:
     coarse: Census
 
     @classmethod
-    def sweep(cls, setting: Setting, floor: float, strength: Strength) -> "Candidates":
-        folder = setting.spare / f"candidates-{floor:.11g}"
-        write_empty_part(folder, ("strength",))
+    def sweep(cls, setting: Setting, floor: float, strength: Strength, again: bool = False) -> "Candidates":
+        """`again` tells a second sweep at one floor from the first."""
+        title = "Candidates again" if again else "Candidates"
+        folder = setting.spare / f"{title.lower().replace(' ', '-')}-{floor:.11g}"
+        write_empty_part(folder, (STRENGTH,))
         room, written = free_disk(folder) // 2, 0
 
         def check(part: tuple[Floats, NDArray[np.int64], int]) -> None:
@@ -127,7 +138,7 @@ class Candidates:
 
         screen = setting.screen(setting.variables, setting.nodes, floor)
         tasks = sweep_tasks(setting.nodes, screen, floor, partial(_store, folder, strength), setting.plan)
-        values, counts = _merged(part[:2] for part in setting.executor.map("Candidates", tasks, watch=check))
+        values, counts = _merged(part[:2] for part in setting.executor.map(title, tasks, watch=check))
         return cls(setting, folder, screen.name, (values[::-1], np.cumsum(counts[::-1])))
 
     def exact(self, first: int, last: int) -> Census:
@@ -161,36 +172,48 @@ def _by_density(setting: Setting, share: float) -> tuple[Rule, Candidates, int]:
     return setting.rule(float(values[cut])), candidates, int(reached[cut])
 
 
-def _tail_bounds(setting: Setting, level: float) -> tuple[float, float]:
-    """The p-value at Benjamini and Hochberg's cut lies between these."""
-    surest = level / max(1, setting.nodes.n_pairs)
-    drawn, draws = _random_strengths(setting, Strength(setting.significance, surest, level), setting.options.seed)
+def _tail_bounds(setting: Setting, level: float, strength: Strength) -> tuple[float, float]:
+    """The p-value at Benjamini and Hochberg's cut is likely to be above the first, and is below the second."""
+    drawn, draws = _random_strengths(setting, strength, setting.options.seed)
     if not draws:
-        return surest, level
+        return strength.surest, strength.weakest
     # The cut is the largest p-value that at least the share p / level of all pairs is within.
-    tails = np.append(1 / drawn[drawn > 0], level)
+    tails = np.append(1 / drawn[drawn > 0], strength.weakest)
     counts = np.arange(1, len(tails) + 1)
     most = level * scipy.special.gammainccinv(counts, DOUBT / len(tails)) / draws  # for the p-values below each
     least = level * scipy.special.gammaincinv(counts, 1e-3) / draws
     possible = np.minimum(most, tails)[most >= np.append(0, tails[:-1])]
-    return float(least[least >= tails].max(initial=surest)), max(surest, float(possible.max()))
+    high = max(strength.surest, float(possible.max()))
+    return min(high, float(least[least >= tails].max(initial=strength.surest))), high
 
 
-def _by_false_discoveries(setting: Setting, level: float) -> tuple[Rule, Candidates, int]:
-    step = level / max(1, setting.nodes.n_pairs)
-    low, high = _tail_bounds(setting, level)
-    Sample.of(setting, setting.significant(low)).guard()
-    candidates = Candidates.sweep(setting, setting.significant(high).t, Strength(setting.significance, step, high))
+def _discoveries(candidates: Candidates, step: float) -> int:
+    """The most pairs whose p-values are all within `step` times their number."""
 
     def hold(strengths: Floats, reached: NDArray[np.int64]) -> NDArray[np.intp]:
         return np.flatnonzero(strengths * reached * step >= 1 - 1e-14)
 
     values, reached = candidates.coarse
-    found = 0
-    if len(possible := hold(_next_coarse(values), reached)):
-        values, reached = candidates.exact(int(hold(values, reached).max(initial=0)), int(possible[-1]))
-        found = int(reached[hold(values, reached)].max(initial=0))
-    return setting.significant(step * max(1, found)), candidates, found
+    if not len(possible := hold(_next_coarse(values), reached)):
+        return 0
+    values, reached = candidates.exact(int(hold(values, reached).max(initial=0)), int(possible[-1]))
+    return int(reached[hold(values, reached)].max(initial=0))
+
+
+def _by_false_discoveries(setting: Setting, level: float) -> tuple[Rule, Candidates, int]:
+    step = level / max(1, setting.nodes.n_pairs)
+    # By |r| alone the cut can only be later, which says what the views must be ready for.
+    low, high = _tail_bounds(setting, level, Strength(setting.effective_n, None, step, level))
+    significance = significance_for(setting, setting.critical(high), low)
+    low, high = _tail_bounds(setting, level, Strength(setting.effective_n, significance, step, high))
+    Sample.of(setting, setting.significant(significance, low)).guard()
+    for surest in dict.fromkeys((low, step)):  # a cut above the surest p-value needs none of the smaller ones
+        strength = Strength(setting.effective_n, significance, surest, high)
+        candidates = Candidates.sweep(setting, setting.critical(high), strength, again=surest != low)
+        if found := _discoveries(candidates, step):
+            break
+    known = 0 if setting.options.raise_to else found
+    return setting.significant(significance, step * max(1, found)), candidates, known
 
 
 RANKINGS: dict[str, Callable[[Setting, float], tuple[Rule, Candidates, int]]] = {

@@ -32,6 +32,13 @@ def sample_positions(nodes: Nodes, seed: int, most: int = MOST_SAMPLED) -> Posit
     return np.sort(nodes.positions(np.random.default_rng(seed).choice(len(nodes), m, replace=False)))
 
 
+def sample_tiles(positions: Positions) -> list[tuple[Positions, Positions]]:
+    """A tile on the diagonal has the same object twice."""
+    every = slice(0, len(positions))
+    sides = ((positions[first], second is first, second) for first, second in blocks(every, every, TILE))
+    return [(left, left if same else positions[second]) for left, same, second in sides]
+
+
 def _count(score: Score, left: Positions, right: Positions, shift: int, rule: Rule, thresholds: Floats) -> Floats:
     """The three counts of a Sample. `shift` leads to the twins."""
     pairs = score.tile_edges(left, right + shift if shift else right, thresholds[0])
@@ -39,7 +46,7 @@ def _count(score: Score, left: Positions, right: Positions, shift: int, rule: Ru
         pairs = replace(pairs, j=pairs.j - shift)
         pairs = pairs.where(pairs.i < pairs.j)
     reaching = at_least(pairs, thresholds, rule.score)
-    plain = at_least(rule.far_enough(pairs), thresholds, rule.score) if rule.min_distance else reaching
+    plain = at_least(pairs.where(rule.is_far(pairs)), thresholds, rule.score) if rule.min_distance else reaching
     below = np.maximum(plain - plain[thresholds.searchsorted(rule.t)], 0)
     return np.stack([at_least(rule.select(pairs)[0], thresholds, rule.score), below, reaching])
 
@@ -65,11 +72,8 @@ class Sample:
     def _counts(
         setting: Setting, title: str, scores: list[Score], shift: int, among: Positions, rule: Rule, thresholds: Floats
     ) -> Floats:
-        tasks = []
-        for first, second in blocks(slice(0, len(among)), slice(0, len(among)), TILE):
-            left = among[first]
-            right = left if second is first else among[second]
-            tasks += [Task(partial(_count, score, left, right, shift, rule, thresholds)) for score in scores]
+        tiles = sample_tiles(among)
+        tasks = [Task(partial(_count, score, *tile, shift, rule, thresholds)) for tile in tiles for score in scores]
         return np.sum(setting.executor.run(title, tasks), axis=0) / len(scores)
 
     @property
@@ -81,21 +85,26 @@ class Sample:
         """The pairs in all, for each sampled one."""
         return max(1, self.setting.nodes.n_pairs / self.n_pairs)
 
-    def chance(self) -> tuple[Floats, float]:
-        """The edges at each threshold with one side's rows out of order, and what one sampled edge stands for."""
-        setting, n = self.setting, self.setting.variables.n
+    def chance(self, allowed: float | None) -> tuple[Floats, float]:
+        """The edges at each threshold with one side's rows out of order, and what one sampled edge stands for.
+
+        A rule that tests each pair has `allowed` a number of false edges, which then stands from t upward.
+        """
+        setting, n, shape = self.setting, self.setting.variables.n, self.setting.recipe.shape
         rng = np.random.default_rng([setting.options.seed, 1])
         affordable = SAMPLE_PRODUCTS // (64 * n * len(self.positions))
         scores = []
         for _ in range(max(1, min(MOST_SHUFFLES, SHUFFLED_PAIRS // self.n_pairs, affordable))):
             # A rotation keeps each variable's own memory, which makes chance correlations larger.
-            turned = np.roll(np.arange(n), rng.integers(n // 4, 3 * n // 4, endpoint=True))
-            order = turned if setting.ordered else rng.permutation(n)
+            turn = rng.integers(shape[-1] // 4, 3 * shape[-1] // 4, endpoint=True)
+            order = np.roll(np.arange(n).reshape(shape), turn, axis=-1).ravel()
+            if not setting.ordered:
+                order[setting.dealing_order] = rng.permutation(setting.dealing_order)
             scores.append(setting.nodes.score.with_twins(setting.variables.workspace.table(order)))
-        counts = self._counts(
-            setting, "Chance", scores, setting.variables.p, self.positions, self.rule, self.thresholds
-        )
-        return counts[:2].sum(axis=0) * self.scale, self.scale / len(scores)
+        plain = replace(self.rule, significance=None)
+        counts = self._counts(setting, "Chance", scores, setting.variables.p, self.positions, plain, self.thresholds)
+        edges, short = counts[:2] * self.scale
+        return short + (edges if allowed is None else allowed), self.scale / len(scores)
 
     def check_size(self, n_bytes: float) -> None:
         limit, t = self.setting.max_bytes, self.rule.t

@@ -10,12 +10,11 @@ from numpy.typing import NDArray
 from streamcov.graph.threshold import TIE, Floats
 from streamcov.kernels.moments import add_squared_products
 from streamcov.pairwise import Correlations
-from streamcov.runtime.grid import Index, compact, positions_of
+from streamcov.runtime.grid import Index, positions_of
 from streamcov.runtime.panels import Panels, Twinned, lookup
 from streamcov.runtime.standardised import Standardised
 
 CORRELATION, COVARIANCE, ADAPTIVE = "correlation", "covariance", "adaptive"
-DENSE_SHARE = 1 / 16  # with more of a tile's pairs wanted, its product is faster than the pairs one by one
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +51,10 @@ class Edges:
         return replace(self, more=self.more | columns)
 
     def where(self, kept: NDArray[np.bool_]) -> "Edges":
-        return self if kept.all() else Edges.of({name: column[kept] for name, column in self.columns.items()})
+        return self if kept.all() else self.take(np.flatnonzero(kept))
+
+    def take(self, places: NDArray[np.intp]) -> "Edges":
+        return Edges.of({name: column[places] for name, column in self.columns.items()})
 
 
 def least_size(t: Any, score: str) -> Any:
@@ -81,7 +83,9 @@ class Score:
         """Position p + k is then variable k with its rows in that order."""
         data = self.correlations.data
         twinned = Standardised(Twinned(data.values, rows), Twinned(data.scaling))
-        return replace(self, correlations=replace(self.correlations, data=twinned), deviations=Twinned(self.deviations))
+        counts = self.correlations.rank_counts
+        correlations = replace(self.correlations, data=twinned, rank_counts=counts and Twinned(counts))
+        return replace(self, correlations=correlations, deviations=Twinned(self.deviations))
 
     def _adaptive(self, r: Floats, fourth: Any) -> Floats:
         """Cai and Liu's |s| / √(θ log p / n), in which the variables' scales cancel. `fourth` is Σx²y²."""
@@ -98,11 +102,10 @@ class Score:
 
     def tile_edges(self, left: Index, right: Index, t: float) -> Edges:
         """`right` is `left` itself, or shares no position with it."""
-        r, n = self.correlations.tile(left, right)
+        r, n = self.correlations.tile(left, right, t - TIE)
         sizes, data = abs(r), self.correlations.data
         if self.name == ADAPTIVE:
-            squares = (data.read(left, rows) ** 2 @ (data.read(right, rows) ** 2).T for rows in data.row_blocks)
-            sizes = self._adaptive(r, sum(squares))
+            sizes = self._adaptive(r, data.squared_products(left, right))
         if self.name == COVARIANCE:
             sizes *= self.deviations.read(left) * self.deviations.read(right).T
         reached = sizes >= least_size(t, self.name)
@@ -114,7 +117,7 @@ class Score:
 
     def pair_edges(self, pairs: NDArray[np.integer], t: float) -> Edges:
         """Those of the (2, m) pairs of positions that reach t."""
-        edges = self._edges(pairs[0], pairs[1], *self.correlations.pairs(pairs))
+        edges = self._edges(pairs[0], pairs[1], *self.correlations.pairs(pairs, t - TIE))
         if self.name == ADAPTIVE:
             fourth = self.correlations.data.pair_sums(add_squared_products, 1, pairs)[:, 0]
             edges = edges.adding(score=self._adaptive(edges.r, fourth))
@@ -122,14 +125,5 @@ class Score:
 
     def values_at(self, edges: Edges) -> Floats:
         """The value that these data give each of those edges."""
-        sides = []
-        for ends in (edges.i, edges.j):
-            offsets = ends - ends.min()
-            present = np.bincount(offsets) > 0
-            sides.append((np.flatnonzero(present) + ends.min(), (np.cumsum(present) - 1)[offsets]))
-        (left, i), (right, j) = sides
-        if len(edges) > DENSE_SHARE * len(left) * len(right):
-            r = self.correlations.tile(compact(left), compact(right))[0][i, j]
-        else:
-            r = self.correlations.pairs(np.stack([edges.i, edges.j]))[0]
+        r = self.correlations.at(edges.i, edges.j)[0]
         return r if self.name == CORRELATION else r * self._scales(edges.i, edges.j)

@@ -194,6 +194,7 @@ def make_screen(
         return compound or NoScreen()
     margins = Margins.of(nodes, variables, plan, executor)
     usual = _product_screen(margins, dialect, t, peaks, variables.workspace, plan, executor)
-    if compound and (ragged := _ragged(margins, dialect, t, peaks)):
+    # The masks' products bound Pearson's r alone.
+    if compound and not nodes.score.correlations.rank_counts and (ragged := _ragged(margins, dialect, t, peaks)):
         return ScreenByGaps(nodes, usual, compound, ragged)
     return usual

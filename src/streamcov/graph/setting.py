@@ -5,38 +5,46 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
+from streamcov.effective_n import EffectiveN
 from streamcov.errors import InputError
 from streamcov.graph.nodes import Nodes
-from streamcov.graph.rule import Rule, Significance
+from streamcov.graph.rule import Rule
 from streamcov.graph.score import COVARIANCE, Score
 from streamcov.graph.screening import choose_dialects, make_screen
 from streamcov.graph.screens import Screen
+from streamcov.graph.significance import Significance
 from streamcov.graph.threshold import critical_r
 from streamcov.kernels.dialects import Dialect
 from streamcov.options import Options
 from streamcov.pairwise import Correlations
+from streamcov.prepare.recipe import Recipe
+from streamcov.prepare.steps import Steps
 from streamcov.runtime.execute import Executor
+from streamcov.runtime.overflow import Overflow
 from streamcov.runtime.places import Places
 from streamcov.runtime.plan import Plan
 from streamcov.runtime.variables import Variables
 from streamcov.sources.locations import INDEX, Locations
+from streamcov.sources.order import sample_ids
+from streamcov.sources.source import Source
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
+    source: Source
+    recipe: Recipe
+    steps: Steps
     variables: Variables
     correlations: Correlations
-    effective_n: float
-    serial: bool  # whether neighbouring rows depend on each other
-    regressors: int
-    ordered: bool
+    effective: EffectiveN
     locations: Locations | None  # by index only for the sake of --min-distance
     options: Options
-    prepared: bool
     keeps_state: bool  # for an update
     max_bytes: int
     spare: Path  # a folder that lasts until the run is finished
+    overflow: Overflow
     plan: Plan
     executor: Executor
 
@@ -49,6 +57,21 @@ class Setting:
         if options.score != "correlation" and not 1e-75 < deviations.min() <= deviations.max() < 1e75:
             raise InputError(f"--score {options.score} needs standard deviations from 1e-75 to 1e75. Rescale the data.")
 
+    @property
+    def effective_n(self) -> float:
+        return self.effective.value
+
+    @property
+    def ordered(self) -> bool:
+        return bool(self.effective.order.ordered)
+
+    @cached_property
+    def dealing_order(self) -> NDArray[np.intp]:
+        """The rows as random choices take them: pooled members side by side, and samples in their names' order."""
+        if not self.ordered and self.recipe.times is None and (names := sample_ids(self.source)) is not None:
+            return np.argsort(names, kind="stable")
+        return np.arange(self.recipe.n).reshape(-1, self.recipe.shape[-1]).T.ravel()
+
     @cached_property
     def nodes(self) -> Nodes:
         deviations = self.variables.workspace.table(self.variables.deviation())
@@ -59,10 +82,6 @@ class Setting:
     def typical_size(self) -> float:
         deviations = self.variables.deviation()[self.variables.used]
         return float(np.median(deviations)) ** 2 if self.options.score == COVARIANCE else 1.0
-
-    @cached_property
-    def significance(self) -> Significance:
-        return Significance.of(self.variables, self.effective_n, self.regressors)
 
     @cached_property
     def places(self) -> Places | None:
@@ -80,10 +99,14 @@ class Setting:
     def rule(self, t: float) -> Rule:
         return Rule(t, self.options.score, places=self.places, min_distance=self.options.min_distance or 0)
 
-    def significant(self, tail: float) -> Rule:
-        """The rule that keeps the p-values within `tail`."""
-        plain = self.rule(float(critical_r(tail, self.effective_n)))
-        return replace(plain, significance=self.significance, tail=tail)
+    def critical(self, tail: float) -> float:
+        """The |r| that the effective n gives that p-value."""
+        return float(critical_r(tail, self.effective_n))
+
+    def significant(self, significance: Significance | None, tail: float) -> Rule:
+        """The rule that keeps the p-values within `tail`, of the pairs that reach any --raise-to."""
+        t = max(self.critical(tail), self.options.raise_to or 0)
+        return replace(self.rule(t), significance=significance, tail=tail)
 
     @cached_property
     def dialects(self) -> list[Dialect]:

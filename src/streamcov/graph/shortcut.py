@@ -42,7 +42,7 @@ def obstacle(setting: Setting) -> str | None:
     options = setting.options
     reasons = {
         "the data have gaps": setting.correlations.gaps,
-        "the data are prepared or ranked": setting.prepared,
+        "the data are prepared or ranked": setting.recipe.changes_values or options.maf,
         "--last drops old rows": options.last,
         f"the rule {options.threshold.rule} looks at all pairs": options.threshold.rule in ("cv", "fdr", "density"),
         f"the score is {options.score}": options.score != CORRELATION,

@@ -25,14 +25,17 @@ def _checked(rows: tuple[int, ...], n: int) -> Rows:
     return held
 
 
-def held_out_sets(given: int | tuple[tuple[int, ...], ...] | None, n: int, run: float | None, seed: int) -> list[Rows]:
-    """Jiang's n / log n rows in each. `run` is the length of a run of rows, if rows depend on their neighbours."""
-    size, rng = int(n / math.log(n)), np.random.default_rng(seed)
+def held_out_sets(
+    given: int | tuple[tuple[int, ...], ...] | None, order: Rows, run: float | None, seed: int
+) -> list[Rows]:
+    """Jiang's n / log n of the rows in `order` in each. If neighbours are alike, they go in runs of `run`."""
+    n, rng = len(order), np.random.default_rng(seed)
+    size = int(n / math.log(n))
     if isinstance(given, tuple):
         return [_checked(rows, n) for rows in given]
     if given:
-        return [np.sort(rng.permutation(n)[:size]) for _ in range(given)]
+        return [np.sort(rng.permutation(order)[:size]) for _ in range(given)]
     if run is None:
-        return _dealt(rng.permutation(n), size, size)
+        return _dealt(rng.permutation(order), size, size)
     first = rng.integers(n % size, endpoint=True)
-    return _dealt(np.arange(first, n), size, run)
+    return _dealt(order[first:], size, run)

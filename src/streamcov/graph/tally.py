@@ -6,18 +6,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from streamcov.graph.rejected import Strongest
 from streamcov.graph.rule import Rule
 from streamcov.graph.score import CORRELATION, Edges, least_size
 from streamcov.graph.threshold import Floats
 from streamcov.results.edges import checked_parts, edge_writer, write_empty_part
 from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.panels import Panels, lookup
+from streamcov.runtime.panels import Panels, Workspace, lookup
 from streamcov.runtime.places import Places
 
 STEPS = 200  # correlations are counted at the multiples of 1 / STEPS
-DEGREE, WITH_LENGTH, LENGTH, AREA = range(4)  # the sums over each variable's edges
+DEGREE, REJECTED, WITH_LENGTH, LENGTH, AREA = range(5)  # the sums over each variable's pairs
 
 
 def ladder(t: float, score: str, typical: float = 1.0) -> Floats:
@@ -31,7 +33,7 @@ def at_least(edges: Edges, thresholds: Floats, score: str) -> NDArray[np.intp]:
     return len(edges) - np.sort(edges.size).searchsorted(least_size(thresholds, score))
 
 
-NOT_SIGNIFICANT, TOO_NEAR, BYTES = range(3)
+NOT_SIGNIFICANT, TOO_NEAR, BETWEEN_CONTIGS, BYTES = range(4)
 
 
 class Tally(NamedTuple):
@@ -54,21 +56,36 @@ class Collector:
     columns: tuple[str, ...]  # beyond i, j, r and n
     lengths: Places | None = None  # gives the column distance, unless the pairs come with it
     areas: Panels | None = None
+    contigs: Panels | None = None  # each position's, as a number
+    rejected: Path | None = None  # where each task leaves the strongest pairs that the rule rejects
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        """The columns that a pair comes with."""
+        return tuple(name for name in self.columns if name != "distance")
 
     def _empty(self) -> Tally:
-        sums = np.zeros((1 + 3 * ("distance" in self.columns), self.p))
-        return Tally(np.arange(0), sums, np.zeros(len(self.thresholds), np.intp), np.zeros(3, np.intp))
+        sums = np.zeros((2 + 3 * ("distance" in self.columns), self.p))
+        return Tally(np.arange(0), sums, np.zeros(len(self.thresholds), np.intp), np.zeros(BYTES + 1, np.intp))
 
     def __call__(self, name: str, batches: Iterable[Edges]) -> Tally:
-        tally = self._empty()
+        tally, strongest = self._empty(), Strongest(self.scores)
         with edge_writer(self.folder, name, self.columns) as writer:
             for batch in batches:
-                edges, not_significant, too_near = self.rule.select(batch)
+                edges, *left_out = self.rule.select(batch)
+                for kind, pairs in zip((NOT_SIGNIFICANT, TOO_NEAR), left_out, strict=True):
+                    if len(pairs):
+                        tally.others[kind] += len(pairs)
+                        strongest.add(pairs, near=kind == TOO_NEAR)
+                        for ends in (pairs.i, pairs.j):
+                            np.add.at(tally.sums[REJECTED], ends, 1.0)
                 if self.lengths:
                     edges = edges.adding(distance=self.lengths.between(edges.i, edges.j))
                 writer.add(edges.columns)
                 tally.counts[:] += at_least(edges, self.thresholds, self.rule.score)
-                tally.others[:BYTES] += not_significant, too_near
+                if self.contigs:
+                    apart = lookup(self.contigs, edges.i) != lookup(self.contigs, edges.j)
+                    tally.others[BETWEEN_CONTIGS] += np.count_nonzero(apart)
                 for own, other in ((edges.i, edges.j), (edges.j, edges.i)):
                     np.add.at(tally.sums[DEGREE], own, 1.0)
                     if (distance := edges.more.get("distance")) is not None:
@@ -76,7 +93,10 @@ class Collector:
                         np.add.at(tally.sums[LENGTH], own, np.where(np.isfinite(distance), distance, 0))
                     if self.areas:
                         np.add.at(tally.sums[AREA], own, lookup(self.areas, other)[:, 0])
-        tally.others[BYTES], linked = writer.n_bytes, np.flatnonzero(tally.sums[DEGREE])
+        tally.others[BYTES], linked = writer.n_bytes, np.flatnonzero(tally.sums[DEGREE] + tally.sums[REJECTED])
+        if self.rejected:
+            with edge_writer(self.rejected, name, strongest.more) as writer:
+                writer.add(strongest.kept().columns)
         return tally._replace(positions=linked, sums=tally.sums[:, linked])
 
     def run(self, tasks: Sequence[Task[Tally]], check: Callable[[int], None], executor: Executor) -> Tally:
@@ -91,10 +111,18 @@ class Collector:
             check(int(total.others[BYTES]))
 
         write_empty_part(self.folder, self.columns)
+        if self.rejected:
+            write_empty_part(self.rejected, ())
         for _ in executor.map("Graph", tasks, per_thread=32, watch=add):
             pass
         checked_parts(self.folder, int(total.counts[0]))
         return total
+
+
+def contig_table(contigs: Any, workspace: Workspace) -> Panels | None:
+    """From each variable's contig; None unless there are several."""
+    numbers, names = pd.factorize(np.ravel([] if contigs is None else contigs))
+    return workspace.table(numbers) if len(names) > 1 else None
 
 
 def per_variable(total: Tally, areas: Floats | None) -> dict[str, Any]:

@@ -119,8 +119,12 @@ def _split_loss(
 
 def cross_validate(setting: Setting) -> Validation:
     variables, options = setting.variables, setting.options
-    run = 4 * variables.n / setting.effective_n if setting.serial else None
-    held_out, grid = held_out_sets(options.splits, variables.n, run, options.seed), _grid(setting)
+    serial, order = setting.effective.is_serial(variables.n - setting.recipe.regressors), setting.recipe.order
+    run = 4 * variables.n / setting.effective_n if serial else None
+    held_out, grid = held_out_sets(options.splits, setting.dealing_order, run, options.seed), _grid(setting)
+    if isinstance(options.splits, tuple) and order is not None:  # they number the rows as the input has them
+        places = order.argsort()
+        held_out = [np.sort(places[rows]) for rows in held_out]
 
     def validate(positions: Rows, floor: float) -> Validation:
         thresholds = grid[max(0, grid.searchsorted(floor, "right") - 1) :]

@@ -11,29 +11,39 @@ DEPENDENT = 1e-9  # a unit regressor with this little of its square left adds no
 
 @kernel
 def bin_means(values: Floats, bins: NDArray[np.intp], n_bins: int) -> Floats:
-    out, counts = np.zeros((len(values), n_bins)), np.zeros(n_bins)
+    out, counts, rests = np.zeros((len(values), n_bins)), np.zeros(n_bins), np.zeros(n_bins)
     for i in range(len(values)):
-        counts[:] = 0
+        counts[:], rests[:] = 0, 0
         for k in range(len(bins)):
             if not np.isnan(values[i, k]):
                 counts[bins[k]] += 1
                 out[i, bins[k]] += (values[i, k] - out[i, bins[k]]) / counts[bins[k]]  # exact for a constant
+        for k in range(len(bins)):  # the running mean's rounding would grow with the count
+            if not np.isnan(values[i, k]):
+                rests[bins[k]] += values[i, k] - out[i, bins[k]]
         for b in range(n_bins):
-            if not counts[b]:
-                out[i, b] = np.nan
+            out[i, b] = out[i, b] + rests[b] / counts[b] if counts[b] else np.nan
     return out
 
 
 @kernel
-def average_ranks(ordered: NDArray[np.floating], order: NDArray[np.intp], out: NDArray[np.floating]) -> None:
-    """Ranks from 1, with ties sharing their mean. `order` sorts each row of `ordered`, with gaps last as infinity."""
+def average_ranks(values: NDArray[np.floating], order: NDArray[np.intp], rounding: float, out: Floats) -> None:
+    """Ranks from 1, with ties sharing their mean. `order` sorts each row of `values`, with gaps last as infinity.
+
+    Values tie within the share `rounding` of their own size and of the variable's usual one, which is what a mean
+    near 0 was summed from.
+    """
     for i in range(len(out)):
-        row, places, first = ordered[i], order[i], 0
-        for k in range(1, len(row) + 1):
-            if k == len(row) or row[places[k]] != row[places[first]]:
-                rank = np.nan if np.isinf(row[places[first]]) else (first + k + 1) / 2
+        row, places, count = values[i], order[i], out.shape[1]
+        while count and np.isinf(row[places[count - 1]]):
+            count -= 1
+            out[i, places[count]] = np.nan
+        usual, first = max(abs(row[places[count // 10]]), abs(row[places[9 * count // 10]])), 0
+        for k in range(1, count + 1):
+            least = row[places[first]]
+            if k == count or row[places[k]] > least + (rounding * abs(least) + rounding * usual):
                 for tie in range(first, k):
-                    out[i, places[tie]] = rank
+                    out[i, places[tie]] = (first + k + 1) / 2
                 first = k
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.sources.opening import MOST_COLUMNS, open_table, table_numbers
+from streamcov.sources.order import sample_ids
 from streamcov.sources.source import SAMPLE, Request, Source
 
 
@@ -33,19 +34,9 @@ def _clock_texts(times: pd.Index) -> pd.Index:
     )
 
 
-def _sample_ids(source: Source) -> pd.Index | None:
-    named = source.coordinates(source.observation_dims)
-    texts = [
-        c
-        for name, c in named.items()
-        if name == SAMPLE or (c.dtype.kind in "OUT" and c is not source.time and name in c.dims)
-    ]
-    return pd.Index(source.flat(texts[0], source.observation_dims).astype(str)) if texts else None
-
-
 def _rows(table: Source, source: Source, times: pd.Index | None) -> NDArray[np.intp]:
     """`times` are those of the prepared observations, if they were resampled."""
-    ours, theirs = None if times is not None else _sample_ids(source), _sample_ids(table)
+    ours, theirs = None if times is not None else sample_ids(source), sample_ids(table)
     if ours is not None and theirs is not None:
         return _by_key(ours, theirs, "sample", table.title)
     if table.has_dates and (source.has_dates or source.time is not None):

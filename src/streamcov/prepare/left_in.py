@@ -1,23 +1,19 @@
 """How much of the variance a trend or a cycle still explains, since either correlates everything that shares it."""
 
-from contextlib import suppress
-from datetime import timedelta
 from functools import partial
 
 import numpy as np
 
-from streamcov.errors import InputError
 from streamcov.kernels.moments import Floats
-from streamcov.prepare.recipe import Recipe, cycle_steps
+from streamcov.prepare.calendar import cycles_in
+from streamcov.prepare.recipe import Recipe
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import Index
 from streamcov.runtime.panels import Panels
 from streamcov.runtime.standardised import Standardised
 from streamcov.runtime.variables import Variables
-from streamcov.sources.source import Source
 
 MOST_VARIABLES, MOST_VALUES = 200, 2**19
-PERIODS = {"month": timedelta(365), "hour": timedelta(1), "weekday": timedelta(7)}
 
 
 def _shares(data: Standardised, sample: Index, cycles: Panels | None) -> Floats:
@@ -30,18 +26,11 @@ def _shares(data: Standardised, sample: Index, cycles: Panels | None) -> Floats:
     return np.array([1 - (1 - share) * (data.n - 1) / max(1, data.n - 1 - spent) for share, spent in fits])
 
 
-def left_in(
-    source: Source, recipe: Recipe, variables: Variables, data: Standardised, executor: Executor
-) -> dict[str, float]:
-    """`data` are unit vectors. A cycle counts only where the times cover two turns of it."""
-    if not source.ordered or len(source.observation_dims) > 1:
+def left_in(recipe: Recipe, variables: Variables, data: Standardised, executor: Executor) -> dict[str, float]:
+    """`data` are unit vectors, whose rows are a series."""
+    if len(recipe.shape) > 1:
         return {}
-    cycles = {}
-    with suppress(InputError):  # there are no times, or this calendar has no weeks
-        times = source.times("") if recipe.times is None else recipe.times
-        for name, period in PERIODS.items():
-            if times.max() - times.min() >= 2 * period:
-                cycles[name] = cycle_steps(times, name)
+    cycles = cycles_in(recipe.times)
     used = variables.used
     sample = used[:: -(-len(used) // max(1, min(MOST_VARIABLES, MOST_VALUES // data.n)))]
     table = variables.workspace.matrix(np.stack(list(cycles.values()))) if cycles else None

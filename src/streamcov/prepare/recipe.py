@@ -1,6 +1,9 @@
 """What preparation will do, worked out from the observations' labels before any value is read."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from streamcov.errors import InputError
 from streamcov.prepare.covariates import read_covariates
 from streamcov.sources.binning import bin_starts
 from streamcov.sources.limits import FEWEST_OBSERVATIONS, check_size
+from streamcov.sources.order import clock, time_order
 from streamcov.sources.source import Request, Source
 
 Floats = NDArray[np.float64]
@@ -47,10 +51,14 @@ class Regression:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Recipe:
     n: int  # observations once prepared
-    bins: NDArray[np.intp] | None = None  # of each input observation, under --resample
-    times: pd.Index | None = None  # of the bins
-    regression: Regression | None = None
-    ranks: bool = False
+    shape: tuple[int, ...]  # of those, over their dimensions
+    bins: NDArray[np.intp] | None  # of each input observation, under --resample
+    order: NDArray[np.intp] | None  # the input observation in each prepared row, if times put them in another order
+    times: pd.Index | None  # of the prepared rows: dates or numbers
+    elapsed: Callable[[], Floats]  # the same in any unit; without times, the rows' numbers
+    regression: Regression | None
+    ranks: bool
+    staged_dtype: np.dtype[Any]
     min_overlap: int
     record: dict[str, Any]
 
@@ -59,11 +67,17 @@ class Recipe:
         return self.regression.regressors if self.regression else 0
 
     @property
+    def changes_values(self) -> bool:
+        return bool(self.ranks or self.regression or self.record["resample"])
+
+    @property
     def dtype(self) -> np.dtype[Any] | None:
         """Of the prepared values; None if they are the staged ones."""
-        if self.ranks:
+        if self.ranks and not self.regression:
             return np.dtype("f4" if self.n < 2**23 else "f8")
-        return np.dtype("f8") if self.regression or self.bins is not None else None
+        if self.regression or self.bins is not None:
+            return np.dtype("f8")
+        return None if self.order is None else self.staged_dtype
 
 
 def cycle_steps(times: pd.Index, name: str) -> NDArray[np.intp]:
@@ -75,34 +89,37 @@ def cycle_steps(times: pd.Index, name: str) -> NDArray[np.intp]:
 
 
 def _elapsed(source: Source, times: pd.Index | None) -> Floats:
-    """The time of each observation in any unit; without times, its number."""
     if times is not None:
-        return np.asarray((times - times[0]).total_seconds(), float)
-    dim, named = source.observation_dims[-1], source.coordinates(source.observation_dims)
-    steps = next((named[name] for name in (dim, "time") if name in named and named[name].dtype.kind in "iuf"), None)
-    if steps is None:
+        return np.asarray(times if times.dtype.kind in "iuf" else (times - times[0]).total_seconds(), float)
+    dim = source.observation_dims[-1]
+    steps = source.coordinates(source.observation_dims).get(dim)
+    if steps is None or steps.dtype.kind not in "iuf" or not np.isfinite(steps.values).all():
         steps = xr.Variable(dim, source.selection.get(dim, np.arange(source.sizes[dim])))
     return source.flat(steps, source.observation_dims).astype(float)
 
 
 def make_recipe(source: Source, request: Request) -> Recipe:
-    options, n, bins, times = request.options, source.n, None, None
+    options, shape, bins, times = request.options, source.shape(source.observation_dims), None, None
     if options.resample and not source.resampled:
         if len(source.observation_dims) > 1:
             raise InputError("--resample would average over the pooled dimensions too. Give one --dim.")
         readings = source.times("--resample")
         times = bin_starts(readings, options.resample)
-        n, bins = len(times), np.asarray(times.searchsorted(readings, "right")) - 1
-        check_size(n, source.p, f"after --resample {options.resample}")
+        shape, bins = (len(times),), np.asarray(times.searchsorted(readings, "right")) - 1
+        check_size(len(times), source.p, f"after --resample {options.resample}")
+    n, order = math.prod(shape), time_order(source) if bins is None else None
+    rows = slice(None) if order is None else order
     columns, names = list[Floats](), list[str]()
     if options.covariates is not None:
         covariates, names = read_covariates(source, times, request)
-        columns.append(covariates)
-    has_dates = source.time is not None or source.has_dates
-    if times is None and (options.anomalies or (options.detrend and has_dates)):
-        times = source.times("--anomalies" if options.anomalies else "--detrend")
+        columns.append(covariates[rows])
+    if times is None:
+        needs_dates = options.anomalies or (options.detrend and (source.time is not None or source.has_dates))
+        times = source.times("--anomalies" if options.anomalies else "--detrend") if needs_dates else clock(source)
+        times = None if times is None else times[rows]
+    elapsed = partial(_elapsed, source, times)
     if options.detrend:
-        columns.append(_elapsed(source, times))
+        columns.append(elapsed())
     cycles = [cycle_steps(times, name) for name in options.anomalies]
     regression = Regression.of(cycles, columns, n) if cycles or columns else None
     regressors = regression.regressors if regression else 0
@@ -121,7 +138,16 @@ def make_recipe(source: Source, request: Request) -> Recipe:
         "regressors": regressors,
         "min_overlap": min_overlap,
     }
-    ranks = options.method == "spearman"
     return Recipe(
-        n=n, bins=bins, times=times, regression=regression, ranks=ranks, min_overlap=min_overlap, record=record
+        n=n,
+        shape=shape,
+        bins=bins,
+        order=order,
+        times=times,
+        elapsed=elapsed,
+        regression=regression,
+        ranks=options.method == "spearman",
+        staged_dtype=source.dtype,
+        min_overlap=min_overlap,
+        record=record,
     )

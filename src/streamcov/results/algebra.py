@@ -9,7 +9,7 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import NDArray
 from scipy.sparse import coo_array, csr_array
-from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh, minres
+from scipy.sparse.linalg import ArpackError, LinearOperator, cg, eigsh, minres
 
 from streamcov.errors import ConvergenceError
 from streamcov.kernels.sparse import Floats, add_product
@@ -20,6 +20,7 @@ SPARSE_BYTES = 64  # at the peak of building a sparse matrix, for each entry of 
 MOST_DENSE = 3000  # up to this many variables, direct methods are faster and surer
 MOST_PRODUCTS = 20_000
 RESTARTS = 4
+ROUNDING = 1e-9  # a matrix with a unit diagonal and no eigenvalue further below 0 counts as semidefinite
 
 
 def sparse_matrix(batches: Iterable[Entries], p: int) -> csr_array:
@@ -108,8 +109,32 @@ class System:
         (value,), vectors = self._lanczos(matrix, 1, "SA", 1e-6)
         return float(value + 2), float(np.linalg.norm(matrix @ vectors[:, 0] - value * vectors[:, 0]))
 
+    def is_indefinite(self, diagonal: Floats, ridge: float) -> bool:
+        """From a random start, conjugate gradients cannot converge without meeting any negative curvature there is."""
+        matrix = self._scaled((diagonal + ridge) ** -0.5, ridge + ROUNDING * (diagonal + ridge))
+
+        def product(x: Floats) -> Floats:
+            if x @ (found := matrix @ x) < 0:
+                raise np.linalg.LinAlgError
+            return found
+
+        try:
+            if self._operator is None:
+                scipy.linalg.cholesky(matrix, overwrite_a=True, check_finite=False)
+            else:
+                start = np.random.default_rng(0).standard_normal(self.size)
+                cg(
+                    LinearOperator(matrix.shape, product, dtype=float),
+                    start,
+                    rtol=1e-8,
+                    maxiter=MOST_PRODUCTS // RESTARTS,
+                )
+        except np.linalg.LinAlgError:
+            return True
+        return False
+
     def solve(self, b: Floats, diagonal: Floats, ridge: float, tolerance: float) -> Floats:
-        """For each column of b. The method allows an indefinite matrix."""
+        """For each column of b."""
         scale = (diagonal + ridge)[:, None] ** -0.5
         matrix, wanted = self._scaled(scale[:, 0], ridge), b * scale
         x, left, sizes = np.zeros(b.shape), wanted, np.linalg.norm(b, axis=0)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError
 from streamcov.kernels.distance import EARTH_RADIUS_KM
 from streamcov.options import parse_options
-from streamcov.results.describe import as_html, band_lines
+from streamcov.results.describe import as_html, band_lines, tau_text
 from streamcov.results.estimate import Entries, read_entries
 from streamcov.results.store import read_group
 from streamcov.results.stored import InputLost, Stored, check_fits
@@ -43,9 +43,12 @@ class Band:
         self.unit: str = self.summary["unit"]
         self.c: float = self.summary["c"]
         self.taper: str = self.summary["taper"]
+        self.alpha: float = self.summary.get("alpha", 0.0)
         self.certified: bool = self.summary["certified"]
         self.shrinkage: float = self.summary.get("shrinkage", 0.0)
         self.effective_n: float = stored.summary["effective_n"]
+        # The least ridge that is known to leave no eigenvalue negative.
+        self._definite_from = 0.0 if self._is_semidefinite() or "positive_definite" in self.summary else np.inf
 
     @cached_property
     def curves(self) -> xr.Dataset:
@@ -70,7 +73,8 @@ class Band:
         """This result, or if it holds no estimate a temporary one that does."""
         if self.summary["estimate_stored"]:
             return self._stored
-        stored = self._stored.again("band", tau=self.tau, effective_n="iid")
+        changes: dict[str, Any] = {} if self.alpha else {"tau": self.tau, "effective_n": "iid"}  # α needs the search
+        stored = self._stored.again("band", **changes)
         if not stored.summary["band"]["estimate_stored"]:
             raise InputError("The temporary folder has no room for the estimate. Set TMPDIR to one on a larger disk.")
         return stored
@@ -78,15 +82,16 @@ class Band:
     def entries(self, correlation: bool = False) -> Iterator[Entries]:
         """Batches of (i, j, values), in which each pair comes once, either way round."""
         deviations = np.sqrt(np.where(self._variances > 0, self._variances, 1))
-        for i, j, values in read_entries(self._estimate.folder, self.unit == "index", self.summary["entries"]):
+        own = correlation and self._estimate.summary["band"].get("correlations_stored", False)
+        for i, j, values in read_entries(self._estimate.folder, self.unit == "index", self.summary["entries"], own):
             if self.shrinkage:
                 values = np.where(i == j, values, values * (1 - self.shrinkage))
-            if correlation:
+            if correlation and not own:
                 values = np.where(i == j, values > 0, values / deviations[i] / deviations[j])
             yield Entries(i, j, values)
 
     def to_sparse(self, correlation: bool = False) -> "csr_array":
-        """The p × p estimate, or that divided by the standard deviations."""
+        """The p × p estimate; or each pair's `correlation` on its own rows, under the same taper."""
         from streamcov.results.algebra import SPARSE_BYTES, sparse_matrix
 
         check_fits(self.summary["entries"] * SPARSE_BYTES, "The matrix", "operator(), block() or export()")
@@ -167,8 +172,8 @@ class Band:
     def solve(self, b: Any, ridge: float = 0.0, tolerance: float = 1e-10) -> Any:
         """x with (estimate + ridge × identity) x = b, in the form of b: a vector, columns, or a map.
 
-        It raises ConvergenceError unless the residual is within `tolerance` of b's length. Without a ridge, a
-        skipped variable gets 0 if its b is 0, and otherwise NaN.
+        An indefinite system is refused with InputError. It raises ConvergenceError unless the residual is within
+        `tolerance` of b's length. Without a ridge, a skipped variable gets 0 if its b is 0, and otherwise NaN.
         """
         status, used = self.variables["status"], self._stored.labels.used
         if isinstance(b, xr.DataArray) and set(status.dims) <= set(b.dims):
@@ -183,6 +188,14 @@ class Band:
         columns = b.reshape(status.size, -1)
         if not 0 <= ridge < np.inf or not np.isfinite(columns[used]).all():
             raise InputError("ridge must be 0 or more, and b finite for every usable variable.")
+        if ridge < self._definite_from:
+            if self._system.is_indefinite(self._variances[used], ridge):
+                raise InputError(
+                    f"The estimate{f' with a ridge of {ridge:g}' if ridge else ''} is indefinite, so it is no "
+                    "covariance and a solution would mislead. Solve with positive_definite(), or give a ridge above "
+                    "-min_eigenvalue()."
+                )
+            self._definite_from = ridge
         x = columns / ridge if ridge else np.where(columns == 0, 0, np.nan)
         x[used] = self._system.solve(columns[used], self._variances[used], ridge, tolerance)
         return x.reshape(b.shape)
@@ -191,7 +204,8 @@ class Band:
         """By Schur's theorem, for a positive definite taper times a covariance matrix."""
         summary = self._stored.summary
         complete = not summary["gaps"]["values"] or summary["preparation"]["missing"] == "mean"
-        return complete and self.taper == "gaspari-cohn" and (self.unit != "km" or self.tau <= np.pi * EARTH_RADIUS_KM)
+        within_globe = self.unit != "km" or self.tau <= np.ceil(np.pi * EARTH_RADIUS_KM)
+        return complete and self.taper == "gaspari-cohn" and within_globe
 
     def positive_definite(self) -> "Band":
         """A band whose matrix is positive definite. Its `summary["positive_definite"]` says what was done.
@@ -201,11 +215,13 @@ class Band:
         """
         from streamcov.results.algebra import MOST_DENSE
 
-        try:
-            band = Band(self._stored.again("band", taper="gaspari-cohn", tau=None))
-            done = f"tuned tau again with the gaspari-cohn taper, from {self.tau:,} to {band.tau:,}"
-        except InputLost:
-            band, done = Band(self._stored), "kept tau and the taper, since the input is not at hand"
+        band, done = Band(self._stored), "kept tau and the taper"
+        if self.taper != "gaspari-cohn" or self.summary["given"]:
+            try:
+                band = Band(self._stored.again("band", taper="gaspari-cohn", tau=None))
+                done = f"tuned tau again with the gaspari-cohn taper, from {self.tau:,} to {tau_text(band.summary)}"
+            except InputLost:
+                done += ", since the input is not at hand"
         used = self._stored.labels.used
         # Iterations crawl toward an eigenvalue near 0, and here the theorem is enough.
         trusted = band._is_semidefinite() and len(used) > MOST_DENSE

@@ -1,21 +1,17 @@
-"""A summary or a plan in words, with the hints that follow from it."""
+"""A summary or a plan in words."""
 
 import html
-import math
 from datetime import timedelta
 from typing import Any
 
+from streamcov.results.hints import hints, reaches_the_end
+from streamcov.results.recorded import tested_by
 from streamcov.runtime.resources import size_text
 
 Summary = dict[str, Any]
 TITLE_WIDTH = 13
-NOTABLE_SHARE = 0.15  # of the variance
-PATTERNS = {
-    "month": ("The seasonal cycle", "--anomalies month"),
-    "hour": ("The daily cycle", "--anomalies hour"),
-    "weekday": ("The weekly cycle", "--anomalies weekday"),
-    "trend": ("A trend along the observations", "--detrend"),
-}
+FEWEST_SAMPLED = 5  # chance edges in the shuffled sample; with fewer, their estimate is not worth printing
+FACTORS = {"tails": "heavy tails", "memory": "serial dependence", "likeness": "alike members"}
 
 
 def _lines(title: str, *texts: Any) -> list[str]:
@@ -86,19 +82,37 @@ def _gap_lines(summary: Summary) -> list[str]:
     )
 
 
+def tau_text(band: Summary, name: str = "tau") -> str:
+    unit = band["unit"] if band["unit"] != "index" else "variable" if band[name] == 1 else "variables"
+    return f"{band[name]:,} {unit}"
+
+
+def extent_text(band: Summary) -> str:
+    """What τ measures, where that is not how far the covariances reach."""
+    if alpha := band.get("alpha"):
+        return f"SURE still falls at that widest taper, so every pair keeps at least {alpha:.0%} of its covariance"
+    if not reaches_the_end(band) or (band["taper"] != "band" and band["unit"] != "index"):
+        return ""
+    whole = (
+        "the longest contig" if band.get("contigs", 1) > 1 else "the table" if band["unit"] == "index" else "the input"
+    )
+    return f"that is only {'' if band['tau'] >= band['span'] else 'about '}the length of {whole}, and no window"
+
+
 def band_lines(band: Summary) -> list[str]:
     how = "given" if band["given"] else "chosen"
     proof = "certified as the best of all" if band["certified"] else "not certified as the best"
     others = [
-        f"{band[f'tau_{name}']:,} for c = {c}"
-        + ("" if band[f"certified_{name}"] else f" (among tau <= {band['exact_to']:,})")
+        f"{tau_text(band, f'tau_{name}')} for c = {c}"
+        + ("" if band[f"certified_{name}"] else f" (among tau <= {tau_text(band, 'exact_to')})")
         for name, c in (("aic", "2"), ("bic", "log n"))
     ]
-    unit = "" if band["unit"] == "index" else f" {band['unit']} (in steps of {band['step']:,})"
+    steps = "" if band["unit"] == "index" else f" (in steps of {band['step']:,})"
     sure = "too large for a float" if band["sure"] is None else f"= {band['sure']:.10g}"
     return _lines(
         "Band",
-        f"tau = {band['tau']:,}{unit}, {how} and {proof}",
+        f"tau = {tau_text(band)}{steps}, {how} and {proof}",
+        extent_text(band),
         f"SURE {sure} with c = {band['c']:.4g} and the {band['taper']} taper",
         f"best tau: {', '.join(others)}",
         band.get("positive_definite"),
@@ -106,12 +120,33 @@ def band_lines(band: Summary) -> list[str]:
 
 
 def chance_text(graph: Summary) -> str:
-    found, resolution = graph["chance_edges"], graph["chance_resolution"]
-    if found:
-        return f"chance alone would give about {float(f'{found:.2g}'):,.10g} of them, by a shuffled sample"
-    return (
-        f"chance alone would give fewer than {math.ceil(float(f'{3 * resolution:.2g}')):,}: a shuffled sample had none"
-    )
+    """The one thing that a run says of chance, if it knows any."""
+    rule, _, level = (tested_by(graph) or "").partition(":")
+    if rule:
+        what = "the chance of any false edge" if rule == "fwer" else "the expected share of false edges"
+        what += " before the threshold was raised" * (rule == "fdr" and "raised_from" in graph)
+        return f"each pair was tested, to keep {what} to {100 * float(level):.3g}%"
+    if (found := graph["chance_edges"]) < FEWEST_SAMPLED * graph["chance_resolution"]:
+        return ""
+    return f"chance alone would give about {float(f'{found:.2g}'):,.10g} such pairs, by a shuffled sample"
+
+
+def rejected_texts(graph: Summary) -> list[str]:
+    weak, near, alone = graph["not_significant"], graph["too_near"], graph.get("all_rejected", {"count": 0})
+    at = graph.get("rejected_at", graph.get("raised_from", graph)["threshold"])
+
+    def more(count: int) -> str:
+        pairs = "1 more pair reaches" if count == 1 else f"{count:,} more pairs reach"
+        return f"{pairs} {'it' if at == graph['threshold'] else f'{at:.4g}'}, but {'is' if count == 1 else 'are'}"
+
+    texts = [f"{more(weak)} not significant"] if weak else []
+    texts += [f"{more(near)} nearer than {graph['min_distance']:,} ({graph['unit']})"] if near else []
+    if alone["count"]:
+        others = alone["count"] - len(alone["names"])
+        texts.append(f"all pairs of {', '.join(alone['names'])}{f' and {others:,} more' * (others > 0)} are rejected")
+    if graph.get("rejected_kept"):
+        texts.append("export --what rejected lists the strongest, with the reasons")
+    return texts
 
 
 def graph_lines(graph: Summary) -> list[str]:
@@ -120,61 +155,28 @@ def graph_lines(graph: Summary) -> list[str]:
         rule += f", among those at {old['threshold']:.4g}" + f" by the rule {old['rule']}" * (old["rule"] != "number")
     size = {"correlation": "|r|", "covariance": "|s|", "adaptive": "an adaptive score"}[graph["score"]]
     square = "" if graph["r2"] is None else f" (r2 >= {graph['r2']:.4g})"
-    weak, near = graph["not_significant"], graph["too_near"]
-    more = f"more pairs reach {old['threshold']:.4g}" if old else "more pairs reach it"
     return _lines(
         "Graph",
         f"{graph['edges']:,} edges with {size} >= {graph['threshold']:.4g}{square}{rule}",
         chance_text(graph),
-        weak and f"{weak:,} {more}, but are too weak for their skewed or sparse variables or their overlap",
-        near and f"{near:,} {more}, but are nearer than {graph['min_distance']:,} ({graph['unit']})",
+        *rejected_texts(graph),
     )
 
 
-def hints(summary: Summary) -> list[str]:
-    found, n, band = [], summary["n"], summary.get("band")
-    for name, share in summary["left_in"].items():
-        if share >= NOTABLE_SHARE and n >= 20:
-            what, remedy = PATTERNS[name]
-            found.append(
-                f"{what} explains {share:.0%} of the variance, and links all that share it. {remedy} removes it."
-            )
-    factors = summary["effective_n_factors"]
-    if factors and summary["effective_n"] < n / 10:
-        remedy = (
-            "Neighbouring observations are alike. If a cycle or a trend is the cause, give --anomalies or --detrend."
-            if factors["memory"] >= factors["tails"]
-            else "A few observations are far larger than the rest. Check for outliers, or give --method spearman."
-        )
-        found.append(f"The effective n is far below n. {remedy}")
-    if band and not band["given"] and band["span"] > 2 * band["step"] and band["tau"] >= 0.9 * band["span"]:
-        cause = (
-            "the order of the variables says little about which are correlated. Put related variables next to each "
-            "other, or use the graph, which needs no order."
-            if band["unit"] == "index"
-            else "the variables are correlated at every distance. If they share a cycle or a trend, give --anomalies "
-            "or --detrend."
-        )
-        if "dosage" in summary["input"]:
-            cause = (
-                "distant variants are linked, as in a mixed population. Give its principal components as --covariates."
-            )
-        found.append(f"The band takes in nearly every pair, so {cause}")
-    pairs = math.comb(summary["p"] - sum(summary["skipped"].values()), 2)
-    if pairs >= 10 and (share := summary.get("graph", {}).get("edges", 0) / pairs) >= 0.5:
-        found.append(
-            f"The graph is nearly complete: {share:.0%} of all pairs are edges. Remove what the variables share, or "
-            "keep the strongest with --threshold density:0.01."
-        )
-    return found
+def order_text(summary: Summary) -> str:
+    if not (rows := summary.get("rows")):
+        return ""
+    kind = "ordered" if rows["ordered"] else "not ordered"
+    return f"{kind}, since {rows['reason']}" + "; sorted by time" * rows["sorted"]
 
 
 def describe_result(summary: Summary, with_notes: bool = True) -> str:
     skipped = ", ".join(f"{count:,} {kind}" for kind, count in summary["skipped"].items() if count)
     effective, factors = f"{summary['effective_n']:,.1f}".removesuffix(".0"), summary["effective_n_factors"]
     if factors and summary["effective_n"] < summary["n"]:
-        effective += f" (heavy tails divide n by {factors['tails']:.2f}, serial dependence by {factors['memory']:.2f})"
-    lines = _input_lines(summary) + _lines("Skipped", skipped) + _gap_lines(summary) + _lines("Effective n", effective)
+        effective += f" (n is divided by {', '.join(f'{factors[name]:.2f} for {FACTORS[name]}' for name in factors)})"
+    lines = _input_lines(summary) + _lines("Skipped", skipped) + _gap_lines(summary)
+    lines += _lines("Rows", order_text(summary)) + _lines("Effective n", effective)
     lines += band_lines(summary["band"]) if "band" in summary else []
     lines += graph_lines(summary["graph"]) if "graph" in summary else []
     if update := summary.get("update"):

@@ -2,6 +2,7 @@
 
 By index, `estimate` is (position, offset): the entry of the variables i and i + k, and NaN past the end of i's
 contig. By distance, `i`, `j` and `estimate` are (part, slot): each pair once, in the first `count` slots of a part.
+With gaps, `correlation` lies as `estimate` does, since a pair's own r does not follow from the variances.
 """
 
 from collections.abc import Iterator
@@ -14,12 +15,13 @@ from numpy.typing import NDArray
 from zarr.codecs import BloscCodec
 
 from streamcov.errors import InputError
-from streamcov.results.store import ESTIMATE_ARRAYS, STORE
+from streamcov.results.store import STORE
 from streamcov.runtime.grid import spans
 from streamcov.storage import for_zarr
 
 ENTRY_BYTES = 8  # about, on disk: positions nearly vanish
 CHUNK_ENTRIES = 2**19
+VALUES = ("estimate", "correlation")
 
 
 class Entries(NamedTuple):
@@ -48,7 +50,7 @@ def _create(folder: Path, name: str, dims: tuple[str, ...], shape: Any, chunks: 
         name=f"band/{name}",
         shape=shape,
         chunks=chunks,
-        dtype="f8" if name == "estimate" else "i8" if name == "count" else "i4",
+        dtype="f8" if np.isnan(fill) else "i8" if name == "count" else "i4",
         fill_value=fill,  # one that no entry has, so that a lost chunk shows
         compressors=BloscCodec(cname="lz4", clevel=1, shuffle="noshuffle"),
         dimension_names=dims,
@@ -56,15 +58,17 @@ def _create(folder: Path, name: str, dims: tuple[str, ...], shape: Any, chunks: 
     )
 
 
-def create_diagonals(folder: Path, shape: tuple[int, int], chunks: tuple[int, int]) -> zarr.Array[Any]:
-    return _create(folder, "estimate", ("position", "offset"), shape, chunks, np.nan)
+def create_diagonals(
+    folder: Path, shape: tuple[int, int], chunks: tuple[int, int], correlations: bool
+) -> list[zarr.Array[Any]]:
+    return [_create(folder, name, ("position", "offset"), shape, chunks, np.nan) for name in VALUES[: 1 + correlations]]
 
 
-def create_entries(folder: Path, parts: int, most: int) -> list[zarr.Array[Any]]:
-    chunk = min(most, CHUNK_ENTRIES)
+def create_entries(folder: Path, parts: int, most: int, correlations: bool) -> list[zarr.Array[Any]]:
+    chunk, fills = min(most, CHUNK_ENTRIES), {"i": -1, "j": -1} | dict.fromkeys(VALUES[: 1 + correlations], np.nan)
     return [
         _create(folder, name, ("part", "slot"), (parts, -(-most // chunk) * chunk), (1, chunk), fill)
-        for name, fill in zip(ESTIMATE_ARRAYS, (-1, -1, np.nan), strict=False)
+        for name, fill in fills.items()
     ]
 
 
@@ -106,8 +110,8 @@ class EntryWriter:
             self._flush(self.count % self._size)
 
 
-def _diagonals(folder: Path) -> Iterator[Entries]:
-    array = _open(folder, "estimate")
+def _diagonals(folder: Path, name: str) -> Iterator[Entries]:
+    array = _open(folder, name)
     (p, n_lags), (height, width) = array.shape, array.chunks
     for panel in spans(0, p, height * max(1, CHUNK_ENTRIES // (height * width))):
         for lags in spans(0, min(n_lags, p - panel.start), width):
@@ -117,18 +121,18 @@ def _diagonals(folder: Path) -> Iterator[Entries]:
             yield Entries(i, j, values.ravel())
 
 
-def _listed(folder: Path) -> Iterator[Entries]:
-    arrays = [_open(folder, name) for name in ESTIMATE_ARRAYS]
+def _listed(folder: Path, name: str) -> Iterator[Entries]:
+    arrays = [_open(folder, each) for each in ("i", "j", name, "count")]
     for part, count in enumerate(np.asarray(arrays.pop()[:]).tolist()):
         for slots in spans(0, count, arrays[0].chunks[1]):
             entries = Entries(*(np.asarray(array[part, slots]) for array in arrays))
             yield entries.where((entries.i >= 0) & (entries.j >= 0))
 
 
-def read_entries(folder: Path, by_index: bool, expected: int) -> Iterator[Entries]:
+def read_entries(folder: Path, by_index: bool, expected: int, correlations: bool) -> Iterator[Entries]:
     """Zeros included. It raises at the end if any are lost."""
     found = 0
-    for stored in (_diagonals if by_index else _listed)(folder):
+    for stored in (_diagonals if by_index else _listed)(folder, VALUES[correlations]):
         entries = stored.where(~np.isnan(stored.values))
         found += len(entries.i)
         yield entries

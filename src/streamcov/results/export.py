@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -29,9 +29,11 @@ MATRICES = {".npz": formats.write_npz, ".mtx": formats.write_matrix_market}
 EXTENSIONS = {
     "graph": (".csv", ".tsv", ".parquet", ".ld", *MATRICES, ".nc"),
     "band": (".csv", ".tsv", ".parquet", *MATRICES, ".nc"),
+    "rejected": (".csv", ".tsv", ".parquet"),
     "correlation": (".ld", ".txt", ".csv", ".tsv", ".npy"),
 }
 PLINK_LABELS = {"CHR": CONTIG, "BP": POSITION, "SNP": "id"}
+Pairs: TypeAlias = Band | Graph | pd.DataFrame
 MOST_SORTED, BATCH_ROWS = 2**22, 2**17
 LONG_NAMES = {
     "mean": "mean of the prepared values",
@@ -39,6 +41,7 @@ LONG_NAMES = {
     "count": "number of observations present",
     "status": "whether the variable was used",
     "degree": "number of edges",
+    "rejected_degree": "number of pairs that reach the threshold and are no edges",
     "mean_edge_length": "mean length of the edges",
     "area": "share of the usable area",
     "area_weighted_degree": "share of the usable area that the cell has edges to",
@@ -51,21 +54,21 @@ def _label_columns(stored: Stored, spreadsheet: bool) -> pd.DataFrame:
     return table.assign(**{name: formats.inert(table[name]) for name in texts})
 
 
-def _pair_columns(part: Band | Graph) -> Iterator[Columns]:
+def _pair_columns(part: Pairs) -> Iterator[Columns]:
     """At least one batch."""
-    if isinstance(part, Band):
+    if isinstance(part, pd.DataFrame):
+        for rows in spans(0, max(1, len(part)), BATCH_ROWS):
+            yield {str(name): column.to_numpy() for name, column in part[rows].items()}
+    elif isinstance(part, Band):
         for i, j, values in map(Entries.nonzero, part.entries()):
             yield {"i": np.minimum(i, j), "j": np.maximum(i, j), "s": values}
     elif part.n_edges <= MOST_SORTED:
-        for rows in spans(0, max(1, part.n_edges), BATCH_ROWS):
-            yield {str(name): column.to_numpy() for name, column in part.edges[rows].items()}
+        yield from _pair_columns(part.edges)
     else:
         yield from part.batches()
 
 
-def _pair_tables(
-    part: Band | Graph, labels: dict[str, Any], inside: NDArray[np.bool_], plink: bool
-) -> Iterator[pa.Table]:
+def _pair_tables(part: Pairs, labels: dict[str, Any], inside: NDArray[np.bool_], plink: bool) -> Iterator[pa.Table]:
     arrays = {name: pa.array(column) for name, column in labels.items()}
     for batch in _pair_columns(part):
         kept = inside[batch["i"]] & inside[batch["j"]]
@@ -75,7 +78,7 @@ def _pair_tables(
         yield pa.table(names | {"R2": columns["r"] ** 2} if plink else ends | names | columns)
 
 
-def _write_pairs(stored: Stored, part: Band | Graph, path: Path, extension: str, inside: NDArray[np.bool_]) -> None:
+def _write_pairs(stored: Stored, part: Pairs, path: Path, extension: str, inside: NDArray[np.bool_]) -> None:
     table = _label_columns(stored, spreadsheet=extension != ".parquet")
     if extension == ".ld":
         if not set(PLINK_LABELS.values()) <= set(table):
@@ -153,8 +156,8 @@ def export(
         raise InputError(f"--what cannot be {what!r}. It takes {', '.join(EXTENSIONS)}.")
     if extension not in EXTENSIONS[what]:
         raise InputError(f"Cannot export the {what} as {target.name}. End the name in {', '.join(EXTENSIONS[what])}.")
-    if what != "correlation" and what not in stored.summary:
-        raise InputError(f"{stored.path} holds no {what}. Compute it with streamcov {what}.")
+    if what != "correlation" and (needed := "graph" if what == "rejected" else what) not in stored.summary:
+        raise InputError(f"{stored.path} holds no {needed}. Compute it with streamcov {needed}.")
     if select and extension == ".nc":
         raise InputError("A NetCDF export has whole maps. Leave out --select.")
     beside = target.with_suffix(".variants.tsv")
@@ -167,7 +170,10 @@ def export(
             return _write_correlations(stored, path, table_path, extension, select)
         if extension == ".nc":
             return _write_netcdf(stored, path)
-        part, inside = Graph(stored) if what == "graph" else band or Band(stored), stored.labels.within(select)
+        inside = stored.labels.within(select)
+        if what == "rejected":
+            return _write_pairs(stored, Graph(stored).rejected, path, extension, inside)
+        part = Graph(stored) if what == "graph" else band or Band(stored)
         if extension not in MATRICES:
             return _write_pairs(stored, part, path, extension, inside)
         batches: Iterator[Entries] = (

@@ -22,7 +22,8 @@ from streamcov.storage import UNFINISHED, as_path, copy, is_url, make_folder, ne
 
 FORMAT_VERSION = 1
 SUMMARY, WORK, STATE, CHANGES, REPORT = "summary.json", ".work", "state", "changes.parquet", "report.html"
-CONTENTS = (STORE, EDGES, STATE, CHANGES, REPORT)
+REJECTED = "rejected.parquet"
+CONTENTS = (STORE, EDGES, REJECTED, STATE, CHANGES, REPORT)
 LOCK, SCRATCH, ELSEWHERE, RUNS = "streamcov.lock", "scratch", "scratch.txt", "run-*"  # in WORK
 RESULT, JOURNAL, MANIFEST = "result", "journal", "contents.json"  # in a run's folder
 SCRATCH_PREFIX = "streamcov-"

@@ -16,6 +16,7 @@ from streamcov.kernels.sparse import join, roots
 from streamcov.results.describe import as_html, graph_lines
 from streamcov.results.edges import Columns, checked_parts, read_batches, read_edges
 from streamcov.results.estimate import Entries
+from streamcov.results.rejected import read_rejected
 from streamcov.results.store import read_group
 from streamcov.results.stored import Stored, check_fits
 
@@ -44,6 +45,11 @@ class Graph:
         """The columns i < j (positions in the flattened input), r, n and any others, sorted by i and j."""
         check_fits(self.n_edges * TABLE_BYTES, "The edges", "batches(), neighbors() or export()")
         return read_edges(self._parts)
+
+    @cached_property
+    def rejected(self) -> pd.DataFrame:
+        """Up to 100,000 pairs that reach the threshold and are no edges, the strongest first: i, j, r and `reason`."""
+        return read_rejected(self._stored.folder, self.summary)
 
     def batches(self) -> Iterator[Columns]:
         """The same columns, a batch of edges at a time and in no order."""

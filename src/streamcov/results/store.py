@@ -14,8 +14,18 @@ from streamcov.storage import copy, for_zarr
 
 STORE = "results.zarr"
 GROUPS = ("variables", "band", "graph")
-PER_VARIABLE = ("mean", "variance", "count", "status", "degree", "mean_edge_length", "area", "area_weighted_degree")
-ESTIMATE_ARRAYS = ("i", "j", "estimate", "count")  # in the group band
+PER_VARIABLE = (
+    "mean",
+    "variance",
+    "count",
+    "status",
+    "degree",
+    "rejected_degree",
+    "mean_edge_length",
+    "area",
+    "area_weighted_degree",
+)
+ESTIMATE_ARRAYS = ("i", "j", "estimate", "correlation", "count")  # in the group band
 
 
 def write_group(folder: Path, name: str, dataset: xr.Dataset) -> None:
@@ -59,7 +69,7 @@ def _stored_label(label: xr.Variable) -> xr.Variable:
     return stored
 
 
-def write_variables(folder: Path, source: Source, variables: Variables, maps: dict[str, Any]) -> None:
+def write_variables(folder: Path, source: Source, variables: Variables, maps: dict[str, Any]) -> xr.Dataset:
     status = variables.status
     with np.errstate(over="ignore"):
         variance = variables.deviation() ** 2
@@ -75,10 +85,11 @@ def write_variables(folder: Path, source: Source, variables: Variables, maps: di
     dataset = xr.Dataset({name: (dims, column.reshape(shape)) for name, column in columns.items()}, labels)
     dataset["status"].attrs = {"flag_values": list(range(len(STATUSES))), "flag_meanings": " ".join(STATUSES)}
     write_group(folder, "variables", dataset)
+    return dataset
 
 
-def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[str, Any]) -> None:
-    """The store in `source`, with another graph's curves and per-variable columns."""
+def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[str, Any]) -> xr.Dataset:
+    """The store in `source`, with another graph's curves and per-variable columns. It gives the variables."""
     variables = read_group(source, "variables").drop_encoding()
     for name, column in maps.items():
         variables[name] = variables[name].copy(data=column.reshape(variables[name].shape))
@@ -86,3 +97,4 @@ def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[s
     write_group(folder, "graph", curves)
     if (source / STORE / "band").exists():
         copy(source / STORE / "band", folder / STORE / "band")
+    return variables

@@ -6,14 +6,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamcov.kernels.moments import DRIFT, GAIN, standardise, standardise_groups
+from streamcov.kernels.moments import DRIFT, GAIN, add_squared_products, standardise, standardise_groups
 from streamcov.kernels.products import GROUP
 from streamcov.kernels.vectors import aligned
-from streamcov.runtime.grid import Index, compact, even_spans, length, positions_of
+from streamcov.runtime.grid import Index, compact, distinct, even_spans, length, positions_of
 from streamcov.runtime.panels import WORTH_READING, MemoryPanels, Panels, Workspace
 
 ROW_BLOCK = 1024  # products add up over blocks of rows, so their memory does not grow with n
 CACHED_VALUES = 2**16  # that stay in L2 as float64 between one pass and the next
+DENSE_SHARE = 1 / 16  # with more of a tile's pairs wanted, its product is faster than the pairs one by one
+
+
+def dense_tile(i: NDArray[np.integer], j: NDArray[np.integer]) -> tuple[Index, Index, NDArray[np.intp]] | None:
+    """The sides of the tile that holds these pairs, and their flat places in it; None if they are too few for it."""
+    (left, rows), (right, columns) = distinct(i), distinct(j)
+    if len(i) <= DENSE_SHARE * len(left) * len(right):
+        return None
+    return compact(left), compact(right), rows * len(right) + columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +100,15 @@ class Standardised:
             total = product if total is None else np.add(total, product, out=total)
         assert total is not None
         return total
+
+    def squared_products(self, left: Index, right: Index) -> Any:
+        """The matrix (left, right) of Σx²y²."""
+        return sum(self.read(left, rows) ** 2 @ (self.read(right, rows) ** 2).T for rows in self.row_blocks)
+
+    def squared_products_at(self, i: NDArray[np.integer], j: NDArray[np.integer]) -> NDArray[np.float64]:
+        if tile := dense_tile(i, j):
+            return self.squared_products(*tile[:2]).take(tile[2])
+        return self.pair_sums(add_squared_products, 1, np.stack([i, j]))[:, 0]
 
     def pair_sums(self, add: Any, width: int, pairs: NDArray[np.integer], whole: bool = False) -> NDArray[np.float64]:
         """The `width` sums that the kernel `add` makes for each of the (2, m) pairs, over row blocks or `whole`."""

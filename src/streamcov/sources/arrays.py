@@ -11,7 +11,7 @@ import xarray as xr
 
 from streamcov.errors import InputError
 from streamcov.options import Options
-from streamcov.sources.choose import choose_array, choose_observations, may_be_ordered
+from streamcov.sources.choose import choose_array, choose_observations, is_ordered
 from streamcov.sources.coordinates import NAMES, claim_to
 from streamcov.sources.limits import checked_labels
 from streamcov.sources.mosaic import Mosaic
@@ -113,7 +113,7 @@ def array_source(contents: Contents, options: Options, title: str, one_of_many: 
         values=values,
         frame=frame,
         observation_dims=observation_dims,
-        ordered=may_be_ordered(like, observation_dims),
+        ordered=is_ordered(like, observation_dims),
         var=tuple(chosen),
         notes=tuple(note for name in chosen for note in contents.remarks(name)),
         time_problem="no coordinate of theirs holds dates with units that CF defines",

@@ -10,20 +10,21 @@ from streamcov.sources.source import holds_times
 TIMES = {"time", "times", "t", "valid_time", "date", "datetime", "timestamp"}
 MEMBERS = {"member", "members", "member_id", "realization", "realisation", "number", "ensemble", "ens"}
 SAMPLES = {"sample", "samples", "obs", "observation", "observations", "individual", "individuals"}
+SUBJECTS = {"sample", "samples", "individual", "individuals", "cell", "cells"}
 GENETIC = {"variant", "variants", "snp", "snps", "gene", "genes"}
 
 
-def _is_time(array: xr.DataArray, dim: str) -> bool:
-    if dim.lower() in TIMES:
-        return True
-    if dim not in array.coords:
-        return False
-    coordinate = array.coords[dim]
+def is_time(name: str, coordinate: xr.Variable) -> bool:
     return (
-        holds_times(coordinate)
+        name.lower() in TIMES
+        or holds_times(coordinate)
         or coordinate.attrs.get("axis") == "T"
         or " since " in str(coordinate.attrs.get("units"))
     )
+
+
+def _is_time(array: xr.DataArray, dim: str) -> bool:
+    return is_time(dim, array.coords[dim].variable) if dim in array.coords else dim.lower() in TIMES
 
 
 def _likely_dims(array: xr.DataArray) -> list[str]:
@@ -77,10 +78,10 @@ def choose_observations(array: xr.DataArray, given: tuple[str, ...], transpose: 
     return tuple(sorted((dim for dim in dims if dim in chosen), key=lambda dim: _is_time(array, dim)))
 
 
-def may_be_ordered(array: xr.DataArray, observation_dims: tuple[str, ...]) -> bool:
-    """False for ensemble members, and for the samples or cells of genetic data."""
+def is_ordered(array: xr.DataArray, observation_dims: tuple[str, ...]) -> bool | None:
+    """True along time; False for ensemble members, samples and cells; None where the dimensions do not say."""
     if any(_is_time(array, dim) for dim in observation_dims):
         return True
     names = {str(dim).lower() for dim in array.dims}
     observations = {dim.lower() for dim in observation_dims}
-    return not (observations <= MEMBERS or (names - observations) & GENETIC)
+    return False if observations <= MEMBERS | SUBJECTS or (names - observations) & GENETIC else None

@@ -75,7 +75,7 @@ class Source:
     values: Mosaic
     frame: xr.Dataset  # the coordinates of what is selected
     observation_dims: tuple[str, ...]
-    ordered: bool = True  # whether the order of the observations may mean something
+    ordered: bool | None = None  # whether the observations are a series, where the format says
     genotypes: bool = False
     resampled: bool = False  # whether the format has already applied --resample
     selection: dict[str, NDArray[np.intp]] = field(default_factory=dict)  # ascending positions in `values`

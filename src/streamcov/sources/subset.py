@@ -15,6 +15,7 @@ from streamcov.errors import InputError
 from streamcov.options import Options
 from streamcov.sources import binning
 from streamcov.sources.coordinates import claim_to
+from streamcov.sources.order import time_order
 from streamcov.sources.source import CONTIG, POSITION, SAMPLE, Source, holds_times
 from streamcov.storage import as_path
 
@@ -188,7 +189,8 @@ def _apply(source: Source, mask: xr.Variable) -> Source:
 def _last(source: Source, span: int | str) -> Source:
     dim = source.observation_dims[-1]
     if isinstance(span, int):
-        return source.take(dim, np.arange(source.sizes[dim])[::-1] < span)
+        order, size = time_order(source), source.sizes[dim]
+        return source.take(dim, (np.arange(size) if order is None else order[:size].argsort()) >= size - span)
     times = source.times("--last")
     count, unit = re.split("(?=[a-zA-Z])", span, maxsplit=1)
     recent = np.asarray((times.max() - times).total_seconds() < float(count) * UNIT_SECONDS[unit])

@@ -11,7 +11,9 @@ from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from streamcov.results.band import Band
+from streamcov.results.describe import tau_text
 from streamcov.results.graph import Graph
+from streamcov.results.recorded import tested_by
 from streamcov.results.report.digest import Binned
 from streamcov.sources.coordinates import geographic
 from streamcov.sources.source import CONTIG, POSITION
@@ -65,7 +67,9 @@ def sure(ax: Axes, band: Band) -> None:
             continue
         best, some = int(values.argmin()), _thinned(len(values), int(values.argmin()))
         relative = 1 + (values - values[best]) / (abs(values[best]) or 1)
-        ax.plot(taus[some], relative[some], color=colour, label=f"{label}: least at τ = {taus[best]:,}")
+        ax.plot(
+            taus[some], relative[some], color=colour, label=f"{label}: least at τ = {taus[best]:,} {_lag_name(band)}"
+        )
         ax.plot(taus[best], 1, "o", color=colour)
         shown.append(values)
     least, far = float(curves["sure"].min()), _thinned(curves.sizes["far_tau"])
@@ -73,7 +77,7 @@ def sure(ax: Axes, band: Band) -> None:
         bound = 1 + (curves["lower_bound"].values[far] - least) / (abs(least) or 1)
         ax.plot(curves["far_tau"].values[far], bound.clip(0.5), "--", color=GREY, label="proven lower bound")
     if band.summary["given"]:
-        ax.axvline(band.tau, color=GREY, linewidth=1, label=f"the given τ = {band.tau:,}")
+        ax.axvline(band.tau, color=GREY, linewidth=1, label=f"the given τ = {tau_text(band.summary)}")
     _logarithmic(ax, "xy")
     ax.set(xlabel=f"bandwidth τ ({_lag_name(band)})", ylabel="SURE ÷ its least value")
     ax.legend()
@@ -87,7 +91,7 @@ def decay(ax: Axes, band: Band) -> None:
     places = groups["lag"].mean()[sums.index]
     ax.plot(places, sums["A"] / sums["pairs"], color=BLUE, marker="." if len(sums) < 30 else None, label="observed")
     ax.plot(places, sums["B"] / sums["pairs"] / band.effective_n, color=GREY, label="noise floor")
-    ax.axvline(band.tau, color=ORANGE, linewidth=1, label=f"τ = {band.tau:,}")
+    ax.axvline(band.tau, color=ORANGE, linewidth=1, label=f"τ = {tau_text(band.summary)}")
     _logarithmic(ax, "xy" if (sums["A"] > 0).any() else "x")
     ax.set(xlabel=f"distance ({_lag_name(band)})", ylabel="mean squared covariance")
     ax.legend()
@@ -106,7 +110,9 @@ def edges(ax: Axes, graph: Graph) -> None:
     curves[["edges", "chance"]] = curves[["edges", "chance"]].where(curves[["edges", "chance"]] > 0)
     ax.plot(curves["edges"][~curves["sampled"]], color=BLUE, label="edges, counted")
     ax.plot(curves["edges"][curves.index <= graph.threshold], "--", color=BLUE, label="below t, sampled")
-    ax.plot(curves["chance"], color=GREY, label="by chance (rows shuffled)")
+    if tested_by(graph.summary):  # from its t upward, the rule says what there is to say of chance
+        curves["chance"] = curves["chance"].where(curves["sampled"])
+    ax.plot(curves["chance"], color=GREY, label="by chance, untested (rows shuffled)")
     ax.axvline(graph.threshold, color=ORANGE, linewidth=1, label=f"t = {graph.threshold:.4g}")
     _logarithmic(ax, ("" if graph.summary["r2"] is not None else "x") + "y" * bool(curves["edges"].notna().any()))
     ax.set(xlabel=f"threshold on {SIZES[graph.summary['score']]}", ylabel="pairs that reach it")

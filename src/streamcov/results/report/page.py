@@ -17,7 +17,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from streamcov.options import RUNNING, Options, flag_of
-from streamcov.results.describe import Summary, hints, input_rows
+from streamcov.results.describe import Summary, input_rows
+from streamcov.results.hints import hints
+from streamcov.results.recorded import parts_of, recorded_options
 from streamcov.results.report.digest import STRONGEST
 from streamcov.results.report.plots import MOST_NAMED, NoSuchFigure, Plots
 from streamcov.results.report.sentences import findings
@@ -30,9 +32,9 @@ log = logging.getLogger("streamcov")
 
 def command(summary: Summary) -> str:
     """With the options that differ from the defaults."""
-    parts, defaults = [part for part in ("band", "graph") if part in summary], Options().recorded()
+    parts, defaults = parts_of(summary), Options().recorded()
     words = ["streamcov", "run" if len(parts) > 1 else parts[0], *summary["input"].get("patterns", ["INPUT"])]
-    for name, value in summary["options"].items():
+    for name, value in recorded_options(summary).items():
         if value != defaults[name] and name not in RUNNING:
             for each in [",".join(value)] if name == "long" else value if isinstance(value, list) else [value]:
                 words.append(flag_of(name) if each is True else f"{flag_of(name)}={each}")
@@ -57,7 +59,7 @@ def _wanted(result: Plots, summary: Summary) -> Iterator[tuple[str, str, Callabl
         spatial and sum(size > 1 for size in result._stored.variables.sizes.values()) > 2
     )
     if few:
-        yield "Correlations", "Grey pairs are neither edges nor within the band.", result.plot_heat_map, WITH_NAMES
+        yield "Correlations", "The result holds no value for the grey pairs.", result.plot_heat_map, WITH_NAMES
     if spatial or not few:
         yield "Degree", f"How many edges each variable has.{grey}", partial(result.plot_map, "degree"), margins
     if spatial or not (few or "graph" in summary):

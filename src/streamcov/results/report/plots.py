@@ -129,7 +129,9 @@ class Plots:
         labels = self._stored.labels
         used = _needed(len(labels.used) <= MOST_NAMED and labels.used, f"at most {MOST_NAMED} variables")
         r = np.eye(len(used))
-        if self.band and self.band.summary["estimate_stored"] and self.band.taper == "band":
+        if self.band and "r" in self.band.curves:
+            r = self.band.curves["r"].values.copy()
+        elif self.band and self.band.summary["estimate_stored"] and self.band.taper == "band":
             r = self.band.block(used, correlation=True).values
         for batch in self.graph.batches() if self.graph else ():
             i, j = used.searchsorted(batch["i"]), used.searchsorted(batch["j"])

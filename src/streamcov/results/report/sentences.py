@@ -1,10 +1,18 @@
 """A result's findings, in plain sentences."""
 
-from streamcov.results.describe import Summary, chance_text, preparation_text
+from streamcov.results.describe import (
+    Summary,
+    chance_text,
+    extent_text,
+    order_text,
+    preparation_text,
+    rejected_texts,
+    tau_text,
+)
 
 RULES = {
-    "fwer": "That threshold keeps the chance of even one false edge to {value}.",
-    "fdr": "That threshold keeps the expected share of false edges to {value}.",
+    "fwer": "That threshold follows from the effective n and the number of pairs.",
+    "fdr": "That threshold is Benjamini and Hochberg's.",
     "density": "That threshold keeps the strongest {value} of all pairs.",
     "cv": "That threshold predicted held-out rows best.",
 }
@@ -22,6 +30,7 @@ def _read(summary: Summary) -> str:
         f"{summary['n']:,} observations of {summary['p']:,} variables were read. "
         + (f"Skipped: {skipped}." if skipped else "None was skipped.")
         + f" {gaps:,} values are missing, so {treatment}." * bool(gaps)
+        + (f" The rows are {order_text(summary)}." if order_text(summary) else "")
         + f" Prepared: {preparation_text(steps)}." * bool(preparation_text(steps))
     )
 
@@ -33,35 +42,34 @@ def _effective(summary: Summary) -> str:
     causes = [f"preparation used up {spent:,}"] * bool(spent)
     if value < summary["n"] - spent:
         names = {"memory": "neighbouring observations are alike", "tails": "the values have heavy tails"}
-        causes += [f"{names[name]} (÷ {factors[name]:.1f})" for name in names if factors[name] >= 1.05]
+        names["likeness"] = "the pooled members are alike"
+        causes += [f"{names[name]} (÷ {factors[name]:.1f})" for name in names if factors.get(name, 1) >= 1.05]
     if not causes:
         return "The observations behave as independent ones, so all of them count."
     return f"The observations are worth {value:,.0f} independent ones, because {' and '.join(causes)}."
 
 
+def _sentences(*texts: str) -> str:
+    return "".join(f" {text[0].upper()}{text[1:]}." for text in texts if text)
+
+
 def _band(band: Summary) -> str:
-    unit = "positions" if band["unit"] == "index" else band["unit"]
     proof = "proven to be the best of all bandwidths" if band["certified"] else "not certified as the best"
+    kept = "of all pairs" if band.get("alpha") else f"of the pairs less than {tau_text(band)} apart"
     return (
-        f"The estimate keeps the covariances of variables less than {band['tau']:,} {unit} apart, with the "
-        f"{band['taper']} taper. That bandwidth {'was given, and is' if band['given'] else 'is'} {proof} by SURE with "
-        f"c\u00a0=\u00a0{band['c']:.3g}."
-    )
+        f"The estimate keeps the covariances {kept}, with the {band['taper']} taper. That bandwidth "
+        f"{'was given, and is' if band['given'] else 'is'} {proof} by SURE with c\u00a0=\u00a0{band['c']:.3g}."
+    ) + _sentences(extent_text(band))
 
 
 def _graph(graph: Summary) -> str:
     rule, _, value = graph["rule"].partition(":")
     square = "" if graph["r2"] is None else f" (r² {graph['r2']:.3g})"
-    return " ".join(
-        [
-            f"{graph['edges']:,} pairs have {SIZES[graph['score']]} at least {graph['threshold']:.4g}{square}.",
-            RULES.get(rule, "That threshold was given.").format(value=f"{100 * float(value or 0):.3g}%"),
-            f"{chance_text(graph).capitalize()}.",
-            f"{graph['not_significant']:,} more were left out as too weak for their variables' shape or overlap."
-            * bool(graph["not_significant"]),
-            f"{graph['too_near']:,} were left out as too near." * bool(graph["too_near"]),
-        ]
-    ).strip()
+    return (
+        f"{graph['edges']:,} edges have {SIZES[graph['score']]} at least {graph['threshold']:.4g}{square}. "
+        + RULES.get(rule, "That threshold was given.").format(value=f"{100 * float(value or 0):.3g}%")
+        + _sentences(chance_text(graph), *rejected_texts(graph))
+    )
 
 
 def findings(summary: Summary) -> list[tuple[str, str, str]]:
@@ -71,8 +79,7 @@ def findings(summary: Summary) -> list[tuple[str, str, str]]:
         (f"{summary['effective_n']:,.0f}", "effective n", _effective(summary)),
     ]
     if band := summary.get("band"):
-        unit = "" if band["unit"] == "index" else f" {band['unit']}"
-        found.append((f"{band['tau']:,}{unit}", "bandwidth τ" + ", certified" * band["certified"], _band(band)))
+        found.append((tau_text(band), "bandwidth τ" + ", certified" * band["certified"], _band(band)))
     if graph := summary.get("graph"):
         found.append((f"{graph['edges']:,}", f"edges at t = {graph['threshold']:.3g}", _graph(graph)))
     if "gained" in (update := summary.get("update", {})):

@@ -179,6 +179,7 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
         values=spool.mosaic(first.title),
         frame=frame_of(coordinates),
         observation_dims=(ROWS,),
+        ordered=not named or key_of(options.long[0]) in TIME_NAMES or None,
         resampled=binned,
         notes=tuple(f"The series {' '.join(a)!r} is read as {' '.join(b)!r}." for a, b in usual.items() if a != b)[:9],
         details={"columns": taken | first.details},

@@ -15,6 +15,7 @@ from streamcov.sources.source import SAMPLE, Request, Source, frame_of
 from streamcov.sources.spool import Spool
 from streamcov.sources.tables.columns import (
     ID_NAMES,
+    TIME_NAMES,
     Labels,
     key_of,
     listing,
@@ -92,6 +93,14 @@ def _row_labels(first: Table, labels: Labels, dim: str) -> tuple[dict[str, Any],
     return coordinates, time_columns, problem
 
 
+def _dated_columns(names: NDArray[Any]) -> dict[str, Any]:
+    """The times of a transposed table whose header holds dates."""
+    reader, texts = TimeReader(), pd.Series(names, dtype=object)
+    if time_texts([""], {0: texts}, [False]):
+        reader.look(texts)
+    return {} if reader.problem else {TIME: (ROWS, reader.read(texts))}
+
+
 def wide_source(tables: Iterable[Table], request: Request) -> Source:
     options, tables = request.options, iter(tables)
     if set(options.dim) - {ROWS, TIME}:
@@ -117,6 +126,11 @@ def wide_source(tables: Iterable[Table], request: Request) -> Source:
     coordinates, time_columns, problem = _row_labels(first, texts, dims[0])
     names = np.array([first.names[k] for k in values], object)
     coordinates[SAMPLE if options.transpose else VARIABLE] = dims[1], names
+    timed = [k for k in labels if key_of(first.names[k]) in TIME_NAMES and not options.transpose]
+    if options.transpose:
+        coordinates = _dated_columns(names) | coordinates
+    elif not time_columns and (numbered := [k for k in timed if first.numeric[k]]):  # seconds, say
+        coordinates[TIME] = ROWS, pd.to_numeric(texts[numbered[0]], errors="coerce").to_numpy(float)
     taken = {
         "values": len(values),
         "time": [first.names[k] for k in time_columns],
@@ -126,6 +140,7 @@ def wide_source(tables: Iterable[Table], request: Request) -> Source:
         values=spool.mosaic(first.title),
         frame=frame_of({}),
         observation_dims=(ROWS,),
+        ordered=bool(timed or (time_columns and not options.transpose)) or None,
         details={"columns": taken | first.details},
         notes=tuple(note for *_, note in parts if note),
         has_dates=bool(time_columns),

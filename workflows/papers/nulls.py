@@ -1,0 +1,104 @@
+"""Independent variables of many kinds, on which a rule must find no edges."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.signal
+import xarray as xr
+
+N, P = 600, 200
+ROW = np.arange(N)[:, None]
+FIFTH = np.arange(P) < P // 5
+MONTHS, HOURS = (pd.date_range("1970-01-05", periods=N, freq=step) for step in ("MS", "h"))
+
+
+def white(rng, rows=N):
+    return rng.standard_normal((rows, P))
+
+
+def red(rng, phi):
+    """Stationary AR(1) series of unit variance, with one φ or with one for each."""
+    x = white(rng)
+    for row in range(1, N):
+        x[row] = phi * x[row - 1] + np.sqrt(1 - np.square(phi)) * x[row]
+    return x
+
+
+def wave(rng, period):
+    return np.sin(2 * np.pi * ROW / period + rng.uniform(0, 1, P))
+
+
+def never_constant(counts):
+    return counts + np.eye(N, P)
+
+
+def scattered(rng):
+    """A fifth of each variable's values."""
+    return rng.random((N, P)) < 0.2
+
+
+def outages(rng):
+    """A third of the rows, in stretches of 5, for every variable of one half; and 100 rows in each of the others."""
+    starts = rng.integers(N - 100, size=P)
+    own = abs(ROW - starts - 49.5) < 50
+    return np.where(np.arange(P) // 2 % 2, own, (rng.random((N // 5, 1)) < 1 / 3).repeat(5, axis=0))
+
+
+GAPS = {"no gaps": lambda rng: np.zeros((N, P), bool), "scattered gaps": scattered, "outages": outages}
+
+
+@dataclass(frozen=True)
+class Null:
+    """`found` is the share of planted pairs that a dense trial of the same rule finds, in complete data."""
+
+    make: Callable[[np.random.Generator], Any]
+    found: float | None
+    times: Any = None
+    options: dict[str, Any] = field(default_factory=dict)
+
+    def data(self, seed, gaps="no gaps", planted=False):
+        """Planted pairs are the variables 0 and 1, 2 and 3 and so on, with r = 0.6."""
+        rng = np.random.default_rng(seed)
+        x = np.array(self.make(rng), float)
+        if planted:
+            x[:, 1::2] = 0.6 * x[:, ::2] + 0.8 * x[:, 1::2]
+        x[GAPS[gaps](rng)] = np.nan
+        return x if self.times is None else xr.DataArray(x, {"time": self.times}, ("time", "series"))
+
+
+SAMPLES = {"options": {"ordered": "no"}}
+NULLS = {
+    "white": Null(white, 1),
+    "AR(1), 0.8": Null(lambda rng: red(rng, 0.8), 1),
+    "a fifth AR(1), 0.95": Null(lambda rng: red(rng, 0.95 * FIFTH), 1),
+    "AR(1), 0.3 to 0.95": Null(lambda rng: red(rng, rng.uniform(0.3, 0.95, P)), 1),
+    "AR(1), −0.8": Null(lambda rng: red(rng, -0.8), 1),
+    "random walks": Null(lambda rng: white(rng).cumsum(axis=0), 0.01),
+    "a fifth random walks": Null(lambda rng: np.where(FIFTH, white(rng).cumsum(axis=0), white(rng)), 0.95),
+    "trends": Null(lambda rng: red(rng, 0.3) + ROW / N * rng.normal(0, 10, P), 0.32),
+    "a calendar cycle": Null(lambda rng: red(rng, 0.3) + 3 * wave(rng, 12), 1, MONTHS),
+    "office hours": Null(lambda rng: white(rng) + 5 * (ROW % 24 < 8), 1, HOURS),
+    "an unknown cycle": Null(lambda rng: red(rng, 0.3) + 3 * wave(rng, 36.5), 0.79),
+    "held for ten rows": Null(lambda rng: white(rng, N // 10).repeat(10, axis=0), 0.46),
+    "interpolated": Null(lambda rng: scipy.signal.resample_poly(white(rng, N // 6 + 20), 6, 1)[60:-60], 0.77),
+    "shared volatility": Null(lambda rng: white(rng) * (1 + 0.9 * np.sin(ROW / 16)), 1),
+    "seasonal rain": Null(lambda rng: (red(rng, 0.5) + wave(rng, 12) - 1).clip(0) ** 2, 1, MONTHS),
+    "rare alleles": Null(
+        lambda rng: never_constant(rng.binomial(2, rng.uniform(0.008, 0.03, P), (N, P))), 0.98, **SAMPLES
+    ),
+    "sparse counts": Null(lambda rng: never_constant(rng.poisson(0.1 * rng.gamma(0.3, 3, (N, P)))), 1, **SAMPLES),
+    "lognormal": Null(lambda rng: np.exp(1.5 * white(rng)), 0.99, **SAMPLES),
+    "a fifth held for ten rows": Null(
+        lambda rng: np.where(FIFTH, white(rng, N // 10).repeat(10, axis=0), white(rng)), None
+    ),
+    "office hours on weekdays": Null(lambda rng: white(rng) + 5 * ((ROW % 24 < 8) & (ROW % 168 < 120)), None, HOURS),
+}
+
+
+def random_phases(x, seed):
+    """Each column's own spectrum, with no link to any other."""
+    spectra = np.fft.rfft(x - x.mean(axis=0), axis=0)
+    return np.fft.irfft(spectra * np.exp(2j * np.pi * np.random.default_rng(seed).random(spectra.shape)), len(x), 0)
