@@ -100,7 +100,7 @@ class Correlations:
 
     def at(self, i: NDArray[np.integer], j: NDArray[np.integer]) -> tuple[Floats, Any]:
         """For any number of pairs of positions, by the faster way."""
-        if not (tile := dense_tile(i, j)):
+        if not (tile := dense_tile(i, j, self.data.dense_share)):
             return self.pairs(np.stack([i, j]))
         r, n = self.tile(*tile[:2])
         return r.take(tile[2]), n if np.isscalar(n) else n.take(tile[2])

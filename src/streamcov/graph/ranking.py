@@ -7,7 +7,7 @@ leaves in doubt, then give the cut.
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -26,6 +26,7 @@ from streamcov.graph.sweep import part_tasks, sweep_tasks
 from streamcov.graph.threshold import Floats, tails_between
 from streamcov.graph.viewing import significance_for
 from streamcov.results.edges import edge_bytes, edge_writer, list_parts, write_empty_part
+from streamcov.runtime.execute import Task
 from streamcov.runtime.resources import size_text
 from streamcov.storage import free_disk
 
@@ -33,6 +34,7 @@ FEWEST_DRAWS, MOST_DRAWS, PAIRS_PER_DRAW = 2**15, 2**21, 4096
 PANEL = 1024  # a task's random pairs involve at most twice as many variables
 DOUBT = 1e-12  # the chance that the random pairs put the floor of fdr too high
 COARSE = 2**44 - 1  # the low bits of a float64 that the first census ignores: steps of under 0.4%
+Written = tuple[Floats, NDArray[np.int64], int]  # a part's coarse strengths, the count of each, and its bytes
 Census = tuple[Floats, NDArray[np.int64]]  # distinct strengths, falling, and how many pairs reach each
 
 
@@ -96,9 +98,7 @@ def _merged(parts: Iterable[tuple[Floats, NDArray[np.int64]]]) -> tuple[Floats, 
     return distinct, np.bincount(places, counts).astype(np.int64)
 
 
-def _store(
-    folder: Path, strength: Strength, name: str, batches: Iterable[Edges]
-) -> tuple[Floats, NDArray[np.int64], int]:
+def _store(folder: Path, strength: Strength, name: str, batches: Iterable[Edges]) -> Written:
     census = _merged([])
     with edge_writer(folder, name, (STRENGTH,)) as writer:
         for edges in batches:
@@ -121,14 +121,13 @@ class Candidates:
     coarse: Census
 
     @classmethod
-    def sweep(cls, setting: Setting, floor: float, strength: Strength, again: bool = False) -> "Candidates":
-        """`again` tells a second sweep at one floor from the first."""
-        title = "Candidates again" if again else "Candidates"
-        folder = setting.spare / f"{title.lower().replace(' ', '-')}-{floor:.11g}"
+    def _written(
+        cls, setting: Setting, folder: Path, screen: str, title: str, tasks: list[Task[Written]]
+    ) -> "Candidates":
         write_empty_part(folder, (STRENGTH,))
         room, written = free_disk(folder) // 2, 0
 
-        def check(part: tuple[Floats, NDArray[np.int64], int]) -> None:
+        def check(part: Written) -> None:
             nonlocal written
             if (written := written + part[2]) > room:
                 raise InputError(
@@ -136,10 +135,24 @@ class Candidates:
                     "half of the free disk. Give a stricter rule, or a number."
                 )
 
-        screen = setting.screen(setting.variables, setting.nodes, floor)
-        tasks = sweep_tasks(setting.nodes, screen, floor, partial(_store, folder, strength), setting.plan)
         values, counts = _merged(part[:2] for part in setting.executor.map(title, tasks, watch=check))
-        return cls(setting, folder, screen.name, (values[::-1], np.cumsum(counts[::-1])))
+        return cls(setting, folder, screen, (values[::-1], np.cumsum(counts[::-1])))
+
+    @classmethod
+    def sweep(cls, setting: Setting, floor: float, strength: Strength) -> "Candidates":
+        folder, screen = (
+            setting.spare / f"candidates-{floor:.11g}",
+            setting.screen(setting.variables, setting.nodes, floor),
+        )
+        tasks = sweep_tasks(setting.nodes, screen, floor, partial(_store, folder, strength), setting.plan)
+        return cls._written(setting, folder, screen.name, "Candidates", tasks)
+
+    def tested(self, strength: Strength) -> "Candidates":
+        """The same pairs, with other strengths."""
+        name, parts = f"tested-{strength.surest:.11g}", list_parts(self.folder)
+        tasks = part_tasks(parts, partial(_store, self.setting.spare / name, strength))
+        keyed = [replace(task, key=(name, part)) for task, part in zip(tasks, parts, strict=True)]
+        return self._written(self.setting, self.setting.spare / name, self.screen, "Testing", keyed)
 
     def exact(self, first: int, last: int) -> Census:
         """The census within those coarse steps."""
@@ -201,17 +214,25 @@ def _discoveries(candidates: Candidates, step: float) -> int:
 
 
 def _by_false_discoveries(setting: Setting, level: float) -> tuple[Rule, Candidates, int]:
-    step = level / max(1, setting.nodes.n_pairs)
-    # By |r| alone the cut can only be later, which says what the views must be ready for.
-    low, high = _tail_bounds(setting, level, Strength(setting.effective_n, None, step, level))
-    significance = significance_for(setting, setting.critical(high), low)
-    low, high = _tail_bounds(setting, level, Strength(setting.effective_n, significance, step, high))
-    Sample.of(setting, setting.significant(significance, low)).guard()
-    for surest in dict.fromkeys((low, step)):  # a cut above the surest p-value needs none of the smaller ones
-        strength = Strength(setting.effective_n, significance, surest, high)
-        candidates = Candidates.sweep(setting, setting.critical(high), strength, again=surest != low)
-        if found := _discoveries(candidates, step):
+    """Testing a pair can only raise its p-value, so the cut by |r| alone bounds the true one.
+
+    Exact p-values are dear, and a cut needs none far below itself. So they are first found only near that bound.
+    """
+    step, n = level / max(1, setting.nodes.n_pairs), setting.effective_n
+    low, high = _tail_bounds(setting, level, Strength(n, None, step, level))
+    significance = significance_for(setting, setting.critical(low), low)
+    Sample.of(setting, setting.significant(significance, step)).guard()
+    untested = Candidates.sweep(setting, setting.critical(high), Strength(n, None, step, high))
+    most = max(1, _discoveries(untested, step))
+    sample = Sample.of(setting, setting.significant(significance, step * most))
+    passing = (sample.edges[0] + 1) / (sample.reaching[sample.thresholds.searchsorted(sample.rule.t)] + 1)
+    for share in (0.9 if passing > 0.95 else passing / 3, 0):  # of the most discoveries: a likely least, a certain one
+        fewest = max(1, int(share * most))
+        candidates = untested.tested(Strength(n, significance, step * fewest, step * most * (1 + 1e-13)))
+        if (found := _discoveries(candidates, step)) or fewest == 1:
             break
+        values, reached = candidates.coarse
+        most = max(1, min(fewest, int(reached[values > 0].max(initial=0))))
     known = 0 if setting.options.raise_to else found
     return setting.significant(significance, step * max(1, found)), candidates, known
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from streamcov.graph.score import Edges
 from streamcov.graph.threshold import Floats, critical_r, evidence, is_surely_within, tails_between
 from streamcov.graph.views import COLOUR, COUNT, HOLD, LATER, NEXT, SHAPE, Lens, Seen
+from streamcov.kernels.sparse import distinct
 from streamcov.kernels.views import ATOMS, chernoff_rates
-from streamcov.runtime.grid import compact, distinct
+from streamcov.runtime.grid import compact
 from streamcov.runtime.panels import lookup
 
 SECOND_CHANCE = 3  # the later views' p-values count this many times
@@ -46,6 +47,11 @@ class _Pairs(NamedTuple):
 
     def lesser(self, trait: int) -> Floats:
         return np.minimum(self.first[:, trait], self.second[:, trait])
+
+
+def _within(places: Any, some: NDArray[np.intp]) -> NDArray[np.intp]:
+    """`places` may be a slice of all."""
+    return some if isinstance(places, slice) else places[some]
 
 
 def _evidence(seen: Seen, pairs: _Pairs) -> tuple[Floats, Floats]:
@@ -88,12 +94,13 @@ class View:
 
     def _groups(self, edges: Edges) -> list[Any]:
         """The places of the edges, in groups whose ends are few enough to be held."""
-        if self.staged and not (self.staged.correlations or self.staged.filled):
+        reads_values = not self.staged or self.staged.correlations or self.staged.filled
+        if not reads_values or max(np.ptp(edges.i), np.ptp(edges.j)) < self.width:
             return [slice(None)]
         (left, i), (right, j) = distinct(edges.i), distinct(edges.j)
         if max(len(left), len(right)) <= self.width:
             return [slice(None)]
-        blocks = i // self.width * (len(right) // self.width + 1) + j // self.width
+        blocks = i // self.width * np.intp(len(right) // self.width + 1) + j // self.width
         order = blocks.astype(np.min_scalar_type(blocks.max())).argsort(kind="stable")
         return np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)
 
@@ -101,14 +108,17 @@ class View:
         """The edges whose |r| in this view reaches `least`, some at a time, with their places."""
         for places in self._groups(edges) if len(edges) else ():
             seen, i, j = self.staged, edges.i[places], edges.j[places]
+            if seen and seen.screen:
+                if not len(hopeful := seen.screen.hopeful(i, j, least)):
+                    continue
+                places, i, j = _within(places, hopeful), i[hopeful], j[hopeful]
             if seen is None:
                 positions, numbers = distinct(np.append(i, j))
                 seen, (i, j) = self.lens.at_hand(compact(positions)), numbers.reshape(2, -1)
             r, shared = seen.correlations.at(i, j) if seen.correlations else (edges.r[places], edges.n[places])
             if len(kept := np.flatnonzero(abs(r) >= least)):
                 r, shared = r[kept].clip(-LARGEST, LARGEST), np.broadcast_to(shared, r.shape)[kept]
-                own = kept if isinstance(places, slice) else places[kept]
-                yield own, seen, _Pairs.of(seen, i[kept], j[kept], r, shared)
+                yield _within(places, kept), seen, _Pairs.of(seen, i[kept], j[kept], r, shared)
 
     def _free_rows(self, pairs: _Pairs) -> Floats:
         return pairs.shared * (1 - self.spent / pairs.lesser(COUNT)).clip(0)
@@ -144,12 +154,10 @@ class View:
             p[doubt[skewed]] = np.minimum(found[skewed], bound)
         return p
 
-    def p_values(self, edges: Edges, low: float, high: float) -> Floats:
-        """Exact between `low` and `high`. Beyond either, they are only on its right side."""
-        p, least = np.ones(len(edges)), critical_r(high, (self.lens.n - self.spent) / self.tails) * (1 - 1e-9)
-        for places, seen, pairs in self._parts(edges, float(least)):
-            p[places] = self._tested(seen, pairs, low, high)
-        return p
+    def p_values(self, edges: Edges, low: float, high: float) -> Iterator[tuple[NDArray[np.intp], Floats]]:
+        """The places of the edges that may be within `high`, with their p-values as `Significance` gives them."""
+        least = float(critical_r(high, (self.lens.n - self.spent) / self.tails)) * (1 - 1e-9)
+        return ((places, self._tested(seen, pairs, low, high)) for places, seen, pairs in self._parts(edges, least))
 
     def reasons(self, edges: Edges) -> NDArray[np.intp]:
         """For each pair, the one of REASONS that costs it the most of rows × r²."""
@@ -170,12 +178,18 @@ class Significance:
     views: tuple[View, ...]
 
     def p_values(self, edges: Edges, low: float, high: float, waiting: list[int] | None = None) -> Floats:
-        """As `View.p_values`. `waiting` is told how many pairs each view had to look at."""
+        """Exact between `low` and `high`. Beyond either, they are only on its right side.
+
+        `waiting` is told how many pairs each view had to look at.
+        """
         p, unsure = np.ones(len(edges)), np.arange(len(edges))
         for k, view in enumerate(self.views):
-            times = SECOND_CHANCE if k else 1
-            p[unsure] = found = np.minimum(p[unsure], times * view.p_values(edges, low / times, high / times))
+            times, settled = SECOND_CHANCE if k else 1, np.zeros(len(edges), bool)
+            for places, found in view.p_values(edges, low / times, high / times):
+                p[unsure[places]] = np.minimum(p[unsure[places]], times * found)
+                settled[places] = times * found <= low
             if waiting is not None:
                 waiting.append(len(edges))
-            edges, unsure = edges.where(found > low), unsure[found > low]
+            if settled.any():
+                edges, unsure = edges.where(~settled), unsure[~settled]
         return p

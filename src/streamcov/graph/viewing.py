@@ -23,6 +23,7 @@ from streamcov.runtime.panels import WritablePanels
 MOST_MEASURED = 512
 MOST_TRIED = 128  # pairs of each tile of the sample
 WORTH_STAGING = 0.5  # distant pairs for each variable: each would make the view of both its ends afresh
+WORTH_SCREENING = 50  # from which rounding the view to 8 bits pays
 Positions = NDArray[np.intp]
 
 
@@ -103,16 +104,23 @@ def _waiting(
     return np.array(counts) * len(pairs) / max(1, len(tried))
 
 
+def _staged(setting: Setting, view: View, waiting: float) -> View:
+    """`waiting` distant pairs will need it."""
+    lens, p, width = view.lens, setting.variables.p, max(view.width, TILE)
+    if waiting > WORTH_SCREENING * p and not lens.gaps and 8 * width * lens.n <= setting.plan.task_bytes:
+        of_bytes = (dialect for dialect in setting.dialects if not dialect.floats)
+        lens = replace(lens, dialect=max(of_bytes, key=lambda dialect: dialect.largest, default=None))
+    if not view.staged and waiting > WORTH_STAGING * p and setting.overflow.has_room(_bytes(lens, p)):
+        view = replace(view, staged=_stage(setting, lens, np.arange(p), measured=False)[0])
+    return replace(view, width=width) if view.staged else view
+
+
 def significance_for(setting: Setting, t: float, tail: float) -> Significance:
     """Ready to judge the pairs that reach about t, at about that tail. Staging changes the time, never the answer."""
-    significance, nodes, p = Significance(tuple(_views(setting))), setting.nodes, setting.variables.p
+    significance, nodes = Significance(tuple(_views(setting))), setting.nodes
+    waiting = np.zeros(len(significance.views))
     if not all(view.staged for view in significance.views):
         positions = sample_positions(nodes, setting.options.seed)
         tasks = [Task(partial(_waiting, significance, nodes.score, t, tail, *tile)) for tile in sample_tiles(positions)]
         waiting = np.sum(setting.executor.run("Distant pairs", tasks), axis=0) * (len(nodes) / len(positions)) ** 2
-    views = []
-    for k, view in enumerate(significance.views):
-        if not view.staged and waiting[k] > WORTH_STAGING * p and setting.overflow.has_room(_bytes(view.lens, p)):
-            view = replace(view, staged=_stage(setting, view.lens, np.arange(p), measured=False)[0])
-        views.append(replace(view, width=max(view.width, TILE)) if view.staged else view)
-    return Significance(tuple(views))
+    return Significance(tuple(map(partial(_staged, setting), significance.views, waiting)))

@@ -4,6 +4,7 @@ A trend and the calendar's cycles are regressed out of each. The cosine transfor
 one array gives both a pair's r and the overlap of its spectra.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,6 +14,9 @@ import scipy.special
 from numpy.typing import NDArray
 
 from streamcov.graph.threshold import Floats, shape
+from streamcov.graph.view_screen import ViewScreen
+from streamcov.kernels.codes import quantise
+from streamcov.kernels.dialects import Dialect
 from streamcov.kernels.views import ATOMS, atoms, hold_lengths, innovations, persistence
 from streamcov.pairwise import Correlations
 from streamcov.prepare.steps import SharedRegression, Steps, residuals
@@ -35,6 +39,7 @@ class Seen(NamedTuple):
     spectra: Standardised | None = None
     atoms: Panels | None = None
     filled: Correlations | None = None  # with the mean in the gaps, if there are any
+    screen: ViewScreen | None = None
 
 
 def traits_of(variables: Variables) -> Floats:
@@ -57,10 +62,10 @@ def _unit_vectors(variables: Variables) -> Floats:
     return variables.with_lengths(1.0).read(slice(0, variables.p), fill=np.nan)
 
 
-def _normal_scores(ranks: Floats, gaps: bool) -> Floats:
+def _normal_scores(ranks: Floats) -> Floats:
     """With gaps the quantiles are rounded to those of complete data, so that one table serves."""
     size = 2 * ranks.shape[1] + 2
-    if gaps:
+    if np.isnan(ranks.sum()):
         ranks = np.nan_to_num(ranks * (size / 2 / (1 + np.count_nonzero(ranks == ranks, axis=1, keepdims=True))))
     table = scipy.special.ndtri(np.arange(size) / size)
     table[0] = np.nan
@@ -77,6 +82,7 @@ class Lens:
     min_overlap: int | None  # None without gaps
     scores: bool
     innovations: bool
+    dialect: Dialect | None = None  # if it is to have a screen
 
     @property
     def gaps(self) -> bool:
@@ -89,10 +95,18 @@ class Lens:
     @property
     def tables(self) -> dict[str, tuple[int, str]]:
         """The width and the type of each array that `look` makes."""
-        wanted = {"traits": True, "values": self.gaps or not self.shape, "spectra": self.shape, "atoms": self.scores}
-        forms = {"traits": (KURTOSIS + 1, "f8"), "values": (self.n, "f4"), "spectra": (self.n, "f4")}
-        forms |= {"atoms": (2 * ATOMS, "f8"), "scaling": (4, "f8")}
-        return {name: form for name, form in forms.items() if wanted.get(name, self.gaps)}
+        tables = {"traits": (KURTOSIS + 1, "f8")}
+        if self.shape:
+            tables["spectra"] = self.n, "f4"
+        if self.gaps or not self.shape:
+            tables["values"] = self.n, "f4"
+        if self.gaps:
+            tables["scaling"] = 4, "f8"
+        if self.scores:
+            tables["atoms"] = 2 * ATOMS, "f8"
+        if self.dialect:
+            tables |= {"codes": (math.prod(self.dialect.code_shape(self.n)), "i4"), "marks": (3, "f4")}
+        return tables
 
     def _transformed(self, z: Floats) -> Floats:
         assert self.shape
@@ -107,23 +121,27 @@ class Lens:
         for group, arranged in self.steps.arranged(positions):
             # Ranks come before any regression, whose residuals would put the ties in the regressors' order.
             x = self.steps.ranked(arranged) if self.scores or self.steps.ranks else arranged
-            x = _normal_scores(x, self.gaps) if self.scores else x
+            x = _normal_scores(x) if self.scores else x
             variables = _described(residuals(x, regressions, precision) if regressions else x)
             if self.shape and self.innovations:
                 series = _unit_vectors(variables).reshape(len(x), -1, self.shape[-1])
                 variables = _described(innovations(series).reshape(len(x), -1))
-            z, traits = _unit_vectors(variables), traits_of(variables)
+            vectors = z = _unit_vectors(variables)
+            traits = traits_of(variables)
             if "values" in out:
                 out["values"][group] = z
             if self.shape:
-                out["spectra"][group] = spectra = self._transformed(z)
-                power = np.square(spectra, out=spectra)
+                out["spectra"][group] = vectors = self._transformed(z)
+                power = np.square(vectors)
                 traits[:, COLOUR] = (self.n - 1) * np.einsum("ij,ij->i", power, power) / 3
                 traits[:, HOLD] = hold_lengths(arranged)
                 if self.gaps:
                     traits[:, [NEXT, LATER]] = persistence(z, np.ceil(traits[:, COLOUR]).clip(1).astype(np.intp))
             if self.scores:
                 out["atoms"][group] = atoms(z, np.fmin.reduce(z, axis=1), np.fmax.reduce(z, axis=1)).reshape(len(z), -1)
+            if self.dialect:
+                codes, marks = quantise(vectors, abs(vectors).max(axis=1).clip(1e-9), self.dialect)
+                out["codes"][group], out["marks"][group] = codes.reshape(len(z), -1), marks.T
             if row_sums is not None:
                 row_sums += np.nansum(z * z, axis=0), (1 / traits[:, COUNT]) @ (z == z)
             out["traits"][group] = traits
@@ -138,7 +156,8 @@ class Lens:
         spectra = unscaled("spectra") if self.shape else None
         data = Standardised(tables["values"], tables["scaling"]) if self.gaps else spectra or unscaled("values")
         correlations = Correlations(data, self.gaps, self.min_overlap)
-        return Seen(tables["traits"], correlations, spectra, tables.get("atoms"), filled_of(correlations))
+        screen = ViewScreen(self.dialect, self.n, tables["codes"], tables["marks"]) if self.dialect else None
+        return Seen(tables["traits"], correlations, spectra, tables.get("atoms"), filled_of(correlations), screen)
 
     def at_hand(self, positions: Index) -> Seen:
         """These variables, numbered from 0."""

@@ -149,14 +149,17 @@ def add_pair_products(values: Values, scaling: Floats, pairs: NDArray[np.intp], 
 @summing_kernel
 def add_squared_products(values: Values, scaling: Floats, pairs: NDArray[np.intp], out: Floats) -> None:
     """Add to `out` (pairs, 1) the squares of the filled, standardised pairs' products, row by row."""
-    x, y = np.empty(values.shape[1]), np.empty(values.shape[1])
     for pair in range(len(out)):
-        _standardise_one(values[pairs[0, pair]], scaling, pairs[0, pair], 0.0, x)
-        _standardise_one(values[pairs[1, pair]], scaling, pairs[1, pair], 0.0, y)
+        i, j = pairs[0, pair], pairs[1, pair]
+        if not (scaling[i, GAIN] and scaling[j, GAIN]):
+            continue
+        x, unit_x, centre_x, drift_x = values[i], scaling[i, UNIT], scaling[i, CENTRE], scaling[i, DRIFT]
+        y, unit_y, centre_y, drift_y = values[j], scaling[j, UNIT], scaling[j, CENTRE], scaling[j, DRIFT]
         total = 0.0
         for k in range(len(x)):
-            total += (x[k] * y[k]) ** 2
-        out[pair, 0] += total
+            product = (_centred(x[k], unit_x, centre_x) - drift_x) * (_centred(y[k], unit_y, centre_y) - drift_y)
+            total += product * product if is_present(x[k]) & is_present(y[k]) else 0.0
+        out[pair, 0] += total * (scaling[i, GAIN] * scaling[j, GAIN]) ** 2
 
 
 @summing_kernel

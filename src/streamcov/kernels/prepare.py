@@ -65,8 +65,21 @@ def _solve(gram: Floats, right: Floats) -> None:
         right[a] = right[a] / gram[a, a] if gram[a, a] else 0
 
 
+@summing_kernel
+def _present_sum(y: Floats) -> tuple[float, float]:
+    """And the count."""
+    total = count = 0.0
+    for k in range(len(y)):
+        total += y[k] if y[k] == y[k] else 0.0
+        count += 1.0 if y[k] == y[k] else 0.0
+    return total, count
+
+
 @kernel
 def _remove_group_means(y: Floats, groups: NDArray[np.intp], counts: Floats) -> None:
+    if len(counts) == 1:  # adding to one place in memory, each row would wait for the last
+        y -= _present_sum(y)[0] / counts[0]
+        return
     sums = np.zeros(len(counts))
     for k in range(len(y)):
         sums[groups[k]] += 0.0 if np.isnan(y[k]) else y[k]
@@ -107,7 +120,8 @@ def regress_out(values: Floats, groups: NDArray[np.intp], basis: Floats) -> None
     """
     sizes = np.bincount(groups).astype(np.float64)
     for y in values:
-        gaps, counts = np.flatnonzero(np.isnan(y)), sizes.copy()
+        gaps = np.flatnonzero(np.isnan(y)) if _present_sum(y)[1] < len(y) else np.arange(0)
+        counts = sizes.copy()
         for gap in gaps:
             counts[groups[gap]] -= 1
         _remove_group_means(y, groups, counts)

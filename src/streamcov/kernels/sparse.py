@@ -46,3 +46,19 @@ def join(parents: NDArray[np.int64], i: NDArray[np.int32], j: NDArray[np.int32])
 @kernel
 def roots(parents: NDArray[np.int64]) -> NDArray[np.int64]:
     return np.array([_root(parents, node) for node in range(len(parents))])
+
+
+@kernel
+def distinct(positions: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.int32]]:
+    """As `np.unique` with the inverse, but without a sort. There is at least one position."""
+    first = last = positions[0]
+    for k in range(len(positions)):
+        first, last = min(first, positions[k]), max(last, positions[k])
+    numbers, places = np.zeros(last - first + 1, np.int32), np.empty(len(positions), np.int32)
+    for k in range(len(positions)):
+        numbers[np.uint32(positions[k] - first)] = 1
+    found = np.flatnonzero(numbers)
+    numbers[found] = np.arange(len(found))
+    for k in range(len(positions)):
+        places[k] = numbers[np.uint32(positions[k] - first)]
+    return found + first, places

@@ -88,7 +88,11 @@ class Steps:
 
     def ranked(self, x: NDArray[np.floating]) -> Floats:
         filled, ranks = np.where(np.isnan(x), np.inf, x), np.empty(x.shape)  # NaN would slow the sort
-        average_ranks(filled, filled.argsort(axis=1), max(self.precision, SUMMING) * self.averaged, ranks)
+        calls = self.staged.dtype == np.int8 and not self.averaged  # as bytes, they are sorted by counting
+        order = (
+            filled.clip(max=255).astype(np.uint8).argsort(axis=1, kind="stable") if calls else filled.argsort(axis=1)
+        )
+        average_ranks(filled, order, max(self.precision, SUMMING) * self.averaged, ranks)
         return ranks
 
     def prepared(self, variables: Index) -> Iterator[tuple[slice, NDArray[Any]]]:

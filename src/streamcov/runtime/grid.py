@@ -37,15 +37,6 @@ def positions_of(index: Index) -> NDArray[np.integer]:
     return np.arange(index.start, index.stop) if isinstance(index, slice) else index
 
 
-def distinct(positions: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """As `np.unique` with the inverse, but without a sort."""
-    first = int(positions.min())
-    offsets = positions - first
-    present = np.zeros(int(offsets.max()) + 1, bool)
-    present[offsets] = True
-    return np.flatnonzero(present) + first, (np.cumsum(present) - 1).take(offsets)
-
-
 def outer(first: Index, second: Index) -> tuple[Index, ...]:
     """The key that takes these rows and these columns of a matrix."""
     if isinstance(first, slice) or isinstance(second, slice):

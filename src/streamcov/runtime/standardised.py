@@ -8,21 +8,23 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamcov.kernels.moments import DRIFT, GAIN, add_squared_products, standardise, standardise_groups
 from streamcov.kernels.products import GROUP
+from streamcov.kernels.sparse import distinct
 from streamcov.kernels.vectors import aligned
-from streamcov.runtime.grid import Index, compact, distinct, even_spans, length, positions_of
+from streamcov.runtime.grid import Index, compact, even_spans, length, positions_of
 from streamcov.runtime.panels import WORTH_READING, MemoryPanels, Panels, Workspace
 
 ROW_BLOCK = 1024  # products add up over blocks of rows, so their memory does not grow with n
 CACHED_VALUES = 2**16  # that stay in L2 as float64 between one pass and the next
-DENSE_SHARE = 1 / 16  # with more of a tile's pairs wanted, its product is faster than the pairs one by one
 
 
-def dense_tile(i: NDArray[np.integer], j: NDArray[np.integer]) -> tuple[Index, Index, NDArray[np.intp]] | None:
-    """The sides of the tile that holds these pairs, and their flat places in it; None if they are too few for it."""
+def dense_tile(
+    i: NDArray[np.integer], j: NDArray[np.integer], share: float
+) -> tuple[Index, Index, NDArray[np.intp]] | None:
+    """The sides of the tile that holds these pairs, and their flat places in it; None if they are too small a `share`."""
     (left, rows), (right, columns) = distinct(i), distinct(j)
-    if len(i) <= DENSE_SHARE * len(left) * len(right):
+    if len(i) <= share * len(left) * len(right):
         return None
-    return compact(left), compact(right), rows * len(right) + columns
+    return compact(left), compact(right), rows * np.intp(len(right)) + columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,11 @@ class Standardised:
     def in_place(self) -> bool:
         """Whether pairs are summed where their values lie. Long variables are better off in cached blocks."""
         return isinstance(self.values, MemoryPanels) and self.n <= 4 * ROW_BLOCK
+
+    @property
+    def dense_share(self) -> float:
+        """With more of a tile's pairs wanted, its product is faster than the pairs one by one."""
+        return 1 / 4 if self.in_place else 1 / 8
 
     def read(
         self, variables: Index, rows: slice | None = None, dtype: DTypeLike = np.float64, fill: float = 0.0
@@ -106,7 +113,7 @@ class Standardised:
         return sum(self.read(left, rows) ** 2 @ (self.read(right, rows) ** 2).T for rows in self.row_blocks)
 
     def squared_products_at(self, i: NDArray[np.integer], j: NDArray[np.integer]) -> NDArray[np.float64]:
-        if tile := dense_tile(i, j):
+        if tile := dense_tile(i, j, self.dense_share):
             return self.squared_products(*tile[:2]).take(tile[2])
         return self.pair_sums(add_squared_products, 1, np.stack([i, j]))[:, 0]
 
