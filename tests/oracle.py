@@ -118,15 +118,6 @@ def student_threshold(n, two_sided_tail):
     return t / np.hypot(t, np.sqrt(n - 2))
 
 
-def evidence(x, r):
-    moments = [f(x, nan_policy="omit") for f in (scipy.stats.skew, scipy.stats.kurtosis)]
-    noise = np.sqrt(24 / np.isfinite(x).sum(axis=0))
-    shape = np.sqrt((np.maximum(moments[0] ** 2, moments[1]) - noise).clip(0))
-    u = np.outer(shape, shape).astype(np.longdouble) * abs(r)
-    with np.errstate(all="ignore"):
-        return np.where(u > 1e-6, abs(r) * np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u, abs(r))
-
-
 def scores(x, name):
     """The matrix that is estimated, and the sizes that are compared with the threshold. Both are 0 for a constant."""
     s = covariance(x)
@@ -149,17 +140,9 @@ def cv_curve(x, thresholds, held_out, name="correlation"):
     return np.mean(losses, axis=0)
 
 
-def false_discovery_edges(x, level, effective_n, min_overlap=3):
-    r, _, overlap = pairwise(x, min_overlap)
-    i, j = np.nonzero(np.triu(np.outer(usable(x), usable(x)), 1))
-    size, n = evidence(x, r).astype(float)[i, j], overlap[i, j] / len(x) * effective_n
-    with np.errstate(all="ignore"):
-        p_values = np.nan_to_num(scipy.stats.beta(0.5, n / 2 - 1).sf(size.clip(0, 1) ** 2), nan=1)
-    found = scipy.stats.false_discovery_control(p_values) <= level
-    return i[found], j[found], r[i, j][found]
-
-
-def sure_by_distance(x, distances, taus, n, c=2.0, taper="band"):
+def sure_by_distance(x, distances, taus, n, c=2.0, taper="band", alpha=0):
     s = covariance(x)
     squares, products = s**2, np.outer(s.diagonal(), s.diagonal())
-    return np.array([sure_of(squares, products, weights(distances, tau, taper), n, c) for tau in taus])
+    return np.array(
+        [sure_of(squares, products, alpha + (1 - alpha) * weights(distances, tau, taper), n, c) for tau in taus]
+    )

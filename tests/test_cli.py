@@ -42,7 +42,7 @@ def test_wrong_calls(cli, tmp_path):
 
 
 def test_the_demo_finds_the_true_bandwidth(cli):
-    assert "tau = 5, chosen and certified" in cli("demo").stdout
+    assert "tau = 5 variables, chosen and certified" in cli("demo").stdout
 
 
 LAG = oracle.lags(24)

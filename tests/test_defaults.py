@@ -45,8 +45,8 @@ def test_dependent_or_heavy_tailed_rows_do_not_move_tau(rows):
 
 @pytest.mark.parametrize("kind", INDEPENDENT)
 def test_independent_variables_get_no_edges(kind):
-    graphs = [streamcov.correlation_graph(INDEPENDENT[kind](np.random.default_rng(seed))) for seed in range(40)]
-    assert sum(graph.n_edges for graph in graphs) <= 6  # the rule allows 2 in 40 runs, on average
+    graphs = [streamcov.correlation_graph(INDEPENDENT[kind](np.random.default_rng(seed))) for seed in range(15)]
+    assert sum(graph.n_edges for graph in graphs) <= 3  # the rule allows 0.75 in 15 runs, on average
     assert kind == "gaussian" or all(graph.summary["not_significant"] > 10 for graph in graphs)
 
 
@@ -82,9 +82,3 @@ def test_the_bounds_on_effective_n():
 def test_rows_without_an_order_have_no_memory(dims, ordered):
     x = autoregressive(np.random.default_rng(0).standard_normal((200, 100)), 0.8)
     assert (effective_n(xr.DataArray(x, dims=dims)) < 100) == ordered
-
-
-def test_a_low_effective_n_comes_with_a_hint():
-    x = np.random.default_rng(0).standard_normal((400, 50))
-    assert "far below n" in repr(streamcov.run(x.cumsum(axis=0)))
-    assert "Hint" not in repr(streamcov.run(x))

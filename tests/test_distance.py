@@ -1,5 +1,7 @@
 """Lags and edge lengths by kilometres, base pairs and other coordinates."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -28,8 +30,8 @@ def assert_distance_band(band, x, distances, c=2.0):
     taus, far, bounds = band.sure["tau"].values, band.curves["far_tau"].values, band.curves["lower_bound"].values
     some, beyond = (slice(None, None, 1 + len(each) // 12) for each in (taus, far))
     near = taus[np.argsort(abs(taus - band.tau))[:5]]
-    dense = lambda at: oracle.sure_by_distance(x, distances, at, band.effective_n, c, band.taper)  # noqa: E731
-    exact, others, (chosen,) = dense(taus[some]), dense(far[beyond]), dense([band.tau])
+    dense = partial(oracle.sure_by_distance, x, distances, n=band.effective_n, c=c, taper=band.taper)
+    exact, others, (chosen,) = dense(taus[some]), dense(far[beyond]), dense([band.tau], alpha=band.alpha)
     least = min(*exact, *others, *dense(near))
     slack = 1e-9 if band.taper == "band" else 1e-3
     assert band.certified
@@ -38,7 +40,7 @@ def assert_distance_band(band, x, distances, c=2.0):
     if band.taper == "band":
         np.testing.assert_allclose(band.sure[some], exact, rtol=1e-9)
     assert band.summary["sure"] == pytest.approx(chosen, rel=slack)
-    estimate = oracle.covariance(x) * oracle.weights(distances, band.tau, band.taper)
+    estimate = oracle.covariance(x) * (band.alpha + (1 - band.alpha) * oracle.weights(distances, band.tau, band.taper))
     np.testing.assert_allclose(band.to_sparse().toarray(), estimate, rtol=0, atol=1e-10 * estimate.max())
 
 
@@ -56,18 +58,19 @@ def test_a_global_grid_with_poles_and_land(force, route, taper):
 def test_the_certificate_spares_far_tiles(force):
     force("certificate")
     data, x, distances = stations(40, 3000, 150)
-    band = banded_covariance(data, c="logn")
+    band = banded_covariance(data, c="logn", taper="band")
     assert band.summary["route"] == "certificate"
     assert band.summary["exact_to"] < 15_000
     assert_distance_band(band, x, distances, band.c)
 
 
 @pytest.mark.parametrize("options", [{"memory": "64MB"}, {"threads": 1, "all_tau": True}])
-def test_tall_data_and_wide_blocks(force, monkeypatch, options):
+@pytest.mark.parametrize("taper", ["band", "auto"])
+def test_tall_data_and_wide_blocks(force, monkeypatch, options, taper):
     force("certificate" if "memory" in options else "tiles")
     monkeypatch.setattr(blocks, "MOST_BLOCKS", 3)
     data, x, distances = stations(1100, 700, 400)
-    assert_distance_band(banded_covariance(data, **options), x, distances)
+    assert_distance_band(banded_covariance(data, taper=taper, **options), x, distances)
 
 
 @settings(max_examples=12)
@@ -126,7 +129,7 @@ def test_gaspari_cohn_by_index(force, route):
 def test_gaps_by_distance():
     data, x, distances = stations(50, 300, 900)
     x = with_gaps(x, 0.2)
-    band = banded_covariance(data.copy(data=x))
+    band = banded_covariance(data.copy(data=x), taper="band")
     np.testing.assert_allclose(
         band.to_sparse().toarray(), oracle.pairwise(x, 10)[1] * (distances < band.tau), atol=1e-10
     )
@@ -220,7 +223,7 @@ def test_edges_between_contigs_are_long_and_have_no_length():
 
 def test_tall_stations():
     data, x, distances = stations(4200, 150, 2000)
-    assert_distance_band(streamcov.banded_covariance(data), x, distances)
+    assert_distance_band(streamcov.banded_covariance(data, taper="band"), x, distances)
 
 
 def test_a_short_range_is_certified_where_far_lags_are_uneven(force):

@@ -12,6 +12,7 @@ from streamcov.runtime.panels import Workspace
 from streamcov.runtime.standardised import Standardised
 
 import oracle
+import oracle_rule
 from samples import B, assert_edges, assert_pairwise, assert_result, chain, correlations, with_gaps
 
 every_screen = pytest.mark.parametrize("screen", [*(d.name for d in compiled_dialects()), "float64"])
@@ -80,15 +81,20 @@ def test_missing_mean_is_the_filled_data():
     result = streamcov.run(x, missing="mean", threshold=0.4)
     assert_result(result, whole, 0.4)
     np.testing.assert_array_equal(result.variables["count"], np.isfinite(x).sum(axis=0))
-    pd.testing.assert_frame_equal(*(streamcov.correlation_graph(d, missing="mean").edges for d in (x, whole)))
+
+
+def test_filled_gaps_are_no_evidence():
+    """Two variables that are present on the same few rows have a filled r as noisy as those rows make it."""
+    x = np.random.default_rng(0).standard_normal((400, 300))
+    x[40:, :100] = np.nan
+    graph = streamcov.correlation_graph(x, missing="mean", ordered="no")
+    assert (graph.n_edges, graph.summary["not_significant"] > 100) == (0, True)
 
 
 def test_under_fwer_a_pair_clears_the_threshold_of_its_own_overlap():
     x = with_gaps(chain(200, 300), np.linspace(0, 0.8, 300))
-    r, _, overlap = oracle.pairwise(x, 10)
-    needed = oracle.student_threshold(overlap.clip(3), 0.05 / (300 * 299 / 2))
     graph = streamcov.correlation_graph(x, effective_n="iid")
-    assert_edges(graph, oracle.edges_of(r, oracle.evidence(x, r) - needed, 0), atol=1e-10)
+    assert_edges(graph, oracle_rule.edges(x, "fwer", 0.05, 200, 10, effective_n=200), atol=1e-10)
     assert graph.summary["not_significant"] > 1000
 
 

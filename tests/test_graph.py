@@ -14,6 +14,7 @@ from streamcov.kernels.dialects import DIALECTS, compiled_dialects
 from streamcov.options import SCREENS
 
 import oracle
+import oracle_rule
 from samples import R_AB, B, W, assert_edges, chain
 
 HERE = [dialect.name for dialect in compiled_dialects()]
@@ -162,9 +163,9 @@ def test_counts_at_higher_thresholds():
 def test_fwer_discounts_skewed_variables():
     x = np.exp(chain(200, 500) / 2)
     graph = streamcov.correlation_graph(x, threshold="fwer:0.1", effective_n=150.5)
-    t, r = oracle.student_threshold(150.5, 0.1 / (500 * 499 / 2)), oracle.correlation(x)
+    t = oracle.student_threshold(150.5, 0.1 / (500 * 499 / 2))
     assert graph.threshold == pytest.approx(t, rel=1e-12)
-    assert_edges(graph, oracle.edges_of(r, oracle.evidence(x, r), t))
+    assert_edges(graph, oracle_rule.edges(x, "fwer", 0.1, 150.5, effective_n=150.5))
     assert graph.summary["not_significant"] == len(oracle.edges(x, t)[0]) - graph.n_edges > 0
 
 

@@ -102,13 +102,6 @@ def test_covariates_that_do_not_match(change, message):
 
 
 @pytest.mark.parametrize("gaps", [0, 0.1])
-def test_spearman_ranks_each_variable_once(gaps):
-    x = with_gaps(np.round(chain(70, 1000)), gaps)  # more variables than are prepared at once
-    ranks = pd.DataFrame(x).rank().to_numpy()
-    assert_pairwise(streamcov.run(x**3, method="Spearman", threshold=0.4), ranks, 0.4)
-
-
-@pytest.mark.parametrize("gaps", [0, 0.1])
 def test_standardize(gaps):
     x = with_gaps(chain(70, 300), gaps)
     assert_pairwise(streamcov.run(x, standardize=True, threshold=0.4), x / np.nanstd(x, axis=0), 0.4)

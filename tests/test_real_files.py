@@ -145,14 +145,16 @@ def test_tumour_classes_as_covariates(data_folder):
     ],
 )
 def test_climate_bands_in_kilometres(data_folder, name, var, tau, sure, tau_bic):
-    band = streamcov.banded_covariance(data_folder / "climate" / name, var=var, effective_n="iid", no_estimate=True)
+    options = {"var": var, "taper": "band", "effective_n": "iid", "no_estimate": True}
+    band = streamcov.banded_covariance(data_folder / "climate" / name, **options)
     assert (band.tau, band.unit, band.certified) == (tau, "km", True)
     assert band.summary["sure"] == pytest.approx(sure, rel=1e-8)
     assert tau_bic in (None, band.tau_bic)
 
 
 def test_anomalies_shorten_the_band_of_sea_surface_temperatures(data_folder):
-    band = streamcov.banded_covariance(data_folder / "climate/sst.mnmean.nc", anomalies="month", no_estimate=True)
+    path = data_folder / "climate/sst.mnmean.nc"
+    band = streamcov.banded_covariance(path, anomalies="month", taper="band", no_estimate=True)
     assert band.tau == pytest.approx(8000, rel=0.1)
 
 

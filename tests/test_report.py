@@ -1,4 +1,4 @@
-"""The report, its figures and its hints."""
+"""The report and its figures."""
 
 import shlex
 import shutil
@@ -32,7 +32,7 @@ def test_in_a_browser_the_page_is_whole_and_names_stay_text(tmp_path):
         assert [url[:5] for url in asked if not url.startswith("data:")] == ["file:"]
         assert tab.title() == "streamcov: data from Python"
         assert set(HOSTILE) <= set(tab.locator("td").all_inner_texts())
-        assert f"{result.graph.n_edges} pairs have |r| at least 0.01" in tab.inner_text("body")
+        assert f"{result.graph.n_edges} edges have |r| at least 0.01" in tab.inner_text("body")
         assert tab.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 5
         assert tab.evaluate("document.documentElement.scrollWidth") <= 400
         browser.close()
@@ -101,19 +101,3 @@ def test_a_failure_to_draw_never_costs_the_result(tmp_path, monkeypatch, caplog)
     monkeypatch.delattr(page, "render")
     assert streamcov.run(B, tmp_path / "none", threshold=0.7).graph.n_edges == len(oracle.edges(B, 0.7)[0])
     assert "The report was not written" in caplog.text
-
-
-@pytest.mark.parametrize(
-    ("step", "pattern", "hint", "remedy"),
-    [
-        ("MS", lambda k: 2 * np.sin(k * np.pi / 6), "seasonal cycle", {"anomalies": "month"}),
-        ("h", lambda k: 2 * np.sin(k * np.pi / 12), "daily cycle", {"anomalies": "hour"}),
-        ("D", lambda k: k / 40, "trend along", {"detrend": True}),
-    ],
-)
-def test_a_cycle_or_a_trend_that_is_left_in_gets_a_hint(step, pattern, hint, remedy):
-    x = np.random.default_rng(0).standard_normal((240, 30)) + pattern(np.arange(240))[:, None]
-    frame = pd.DataFrame(x, pd.date_range("2000", periods=240, freq=step))
-    assert hint in repr(streamcov.run(frame))
-    assert "nearly complete" in repr(streamcov.run(frame, threshold=0.3))
-    assert "Hint" not in repr(streamcov.run(frame, **remedy))

@@ -13,6 +13,7 @@ from streamcov.graph import ranking, validation
 from streamcov.kernels.processor import working_dialects
 
 import oracle
+import oracle_rule
 from samples import B, assert_edges, chain, with_gaps
 
 SCORES = ("correlation", "covariance", "adaptive")
@@ -157,8 +158,8 @@ def ranked_inputs():
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_fdr_is_benjamini_and_hochberg(name, level):
     x = ranked_inputs()[name]
-    graph = correlation_graph(x, threshold=f"fdr:{level}")
-    assert_edges(graph, oracle.false_discovery_edges(x, level, graph.effective_n, 10), atol=1e-10)
+    graph = correlation_graph(x, threshold=f"fdr:{level}", effective_n=(n := 0.9 * len(x)))
+    assert_edges(graph, oracle_rule.edges(x, "fdr", level, n, 10, effective_n=n), atol=1e-10)
     share = max(graph.n_edges, 1) / (oracle.usable(x).sum() * (oracle.usable(x).sum() - 1) / 2)
     assert graph.threshold == pytest.approx(oracle.student_threshold(graph.effective_n, level * share))
 
@@ -188,7 +189,7 @@ def test_density_sweeps_again_if_its_floor_was_too_high(monkeypatch):
 def test_fdr_at_any_level_and_size(seed, n, p, level, rho):
     x = chain(n, p, rho, seed)
     graph = correlation_graph(x, threshold=f"fdr:{level}", seed=seed, effective_n="iid")
-    assert_edges(graph, oracle.false_discovery_edges(x, level, n), atol=1e-10)
+    assert_edges(graph, oracle_rule.edges(x, "fdr", level, n, effective_n=n), atol=1e-10)
 
 
 @pytest.mark.parametrize("rule", ["cv", "fdr:0.05", "density:0.5"])

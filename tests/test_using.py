@@ -33,7 +33,7 @@ def case(request):
     grid, x, distances = field(40, np.arange(-60.0, 61, 10), np.arange(0.0, 360, 12), 1500)
     grid.values[:, 2:4, 5:9] = np.nan
     x = grid.values.reshape(x.shape)
-    result = streamcov.run(grid, distance=request.param, threshold=0.6)
+    result = streamcov.run(grid, distance=request.param, taper="band", threshold=0.6)
     apart = distances if request.param == "km" else oracle.lags(len(distances))
     return result, x, oracle.covariance(x) * (apart < result.band.tau)
 
@@ -91,7 +91,10 @@ def test_eigenvalues(case, band):
 def test_solve(case, band):
     dense, used = case[2], oracle.usable(case[1])
     b = np.random.default_rng(0).standard_normal((len(dense), 2))
-    for ridge in (0.3, 20):
+    least = np.linalg.eigvalsh(dense)[0]
+    with pytest.raises(InputError, match=r"indefinite.*positive_definite\(\)"):
+        band.solve(b, ridge=-0.9 * least)
+    for ridge in (-1.1 * least, 20):
         expected = np.linalg.solve(dense + ridge * np.eye(len(b)), b)
         np.testing.assert_allclose(band.solve(b, ridge=ridge), expected, atol=1e-6 * abs(expected).max())
     mean = band.variables["mean"]
@@ -132,14 +135,15 @@ def test_gaps_need_shrinking_as_well(monkeypatch, most_dense):
     expected = tapered * np.where(np.eye(150), 1, 1 - mended.shrinkage)
     np.testing.assert_allclose(mended.to_sparse().toarray(), expected, atol=1e-10)
     assert mended.shrinkage > 0.01
-    assert 0 < np.linalg.eigvalsh(mended.to_sparse(correlation=True).toarray())[0] < 1e-5
+    deviations = np.sqrt(expected.diagonal())
+    assert 0 < np.linalg.eigvalsh(mended.to_sparse().toarray() / np.outer(deviations, deviations))[0] < 1e-5
 
 
 def test_an_estimate_that_was_not_stored_comes_from_the_input(tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "CHUNK_ENTRIES", 100)
     grid, x, distances = field(30, np.arange(0.0, 50, 5), np.arange(0.0, 50, 5), 800)
     grid.rename("x").to_netcdf(tmp_path / "x.nc")
-    banded_covariance(tmp_path / "x.nc", tmp_path / "out", no_estimate=True)
+    banded_covariance(tmp_path / "x.nc", tmp_path / "out", taper="band", no_estimate=True)
     band = streamcov.open_result(tmp_path / "out").band
     np.testing.assert_allclose(band.operator() @ np.eye(100), oracle.covariance(x) * (distances < band.tau), atol=1e-12)
     (tmp_path / "x.nc").unlink()

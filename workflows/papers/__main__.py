@@ -1,7 +1,7 @@
 """Reproduces the simulations of Li and Zou and of Jiang, and tests streamcov's own defaults.
 
 Prints the tables as Markdown, and writes them with the figures to a folder. The last line names any figure that
-misses its published value.
+misses its published value. The nulls include real spectra if STREAMCOV_DATA names the folder of public files.
 """
 
 import argparse
@@ -13,9 +13,10 @@ from pathlib import Path
 import defaults
 import jiang
 import li_zou
+import nulls
 from study import Study
 
-PARTS = {"li-zou": li_zou.report, "jiang": jiang.report, "defaults": defaults.report}
+PARTS = {"li-zou": li_zou.report, "jiang": jiang.report, "defaults": defaults.report, "nulls": nulls.report}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python workflows/papers", description=__doc__)

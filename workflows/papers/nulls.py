@@ -1,13 +1,19 @@
 """Independent variables of many kinds, on which a rule must find no edges."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.signal
 import xarray as xr
+from study import ONE_THREAD
+
+import streamcov
 
 N, P = 600, 200
 ROW = np.arange(N)[:, None]
@@ -102,3 +108,77 @@ def random_phases(x, seed):
     """Each column's own spectrum, with no link to any other."""
     spectra = np.fft.rfft(x - x.mean(axis=0), axis=0)
     return np.fft.irfft(spectra * np.exp(2j * np.pi * np.random.default_rng(seed).random(spectra.shape)), len(x), 0)
+
+
+def _sea_temperatures(folder):
+    sst = xr.load_dataset(folder / "climate/sst.mnmean.nc")["sst"][:, ::4, ::4].astype(float).groupby("time.month")
+    x = (sst - sst.mean()).stack(cell=("lat", "lon")).dropna("cell").values
+    return x[:, x.std(axis=0) > 1e-3]
+
+
+def _heights(folder):
+    z = xr.load_dataset(folder / "climate/hgt_djf.nc", decode_times=False)["z"]
+    return z.values[:, 0, :-1:2, ::2].reshape(len(z), -1)
+
+
+def _winds(folder):
+    return pd.read_csv(folder / "sensors/wind.data", sep=r"\s+").iloc[:, 3:].interpolate().bfill().to_numpy()
+
+
+SPECTRA = {
+    "anomalies of `sst.mnmean.nc`": _sea_temperatures,
+    "`hgt_djf.nc`": _heights,
+    "`los_speed.csv`": lambda folder: pd.read_csv(folder / "sensors/los_speed.csv").to_numpy(),
+    "`wind.data`": _winds,
+}
+
+
+@cache
+def _real(name):
+    return SPECTRA[name](Path(os.environ["STREAMCOV_DATA"]))
+
+
+def _false_edges(data, **options):
+    """The pairs that reach the default's t; then the edges under fwer, and under fdr."""
+    fwer, fdr = (streamcov.correlation_graph(data, threshold=rule, **options, **ONE_THREAD) for rule in ("fwer", "fdr"))
+    return fwer.n_edges + fwer.summary["not_significant"], fwer.n_edges, fdr.n_edges
+
+
+def _simulated(name, seed):
+    null = NULLS[name]
+    graph = partial(streamcov.correlation_graph, **null.options, **ONE_THREAD)
+    return *_false_edges(null.data(seed), **null.options), *(
+        graph(null.data(seed, kind)).n_edges for kind in [*GAPS][1:]
+    )
+
+
+def _from_spectra(name, seed):
+    return _false_edges(random_phases(_real(name), seed))
+
+
+def _found(name, seed):
+    edges = streamcov.correlation_graph(NULLS[name].data(seed, planted=True), **NULLS[name].options, **ONE_THREAD).edges
+    return (edges["i"] // 2 == edges["j"] // 2).sum() / (P // 2)
+
+
+def _counted(study, name, job):
+    counts = np.sum(study.each(partial(job, name), range(study.runs)), axis=0)
+    study.check(f"false edges, {name}", counts[1:].max() <= max(2, study.runs / 10))
+    columns = ("by r alone", "fwer", "fdr", *(f"fwer, {kind}" for kind in [*GAPS][1:]))
+    return {"variables": name} | dict(zip(columns, counts, strict=False))
+
+
+def report(study):
+    study.say("# The test of each pair")
+    rows = []
+    for name, null in NULLS.items():
+        found = np.mean(study.each(partial(_found, name), range(study.fewer_runs)))
+        if null.found:
+            study.check(f"planted pairs, {name}", found >= null.found - 0.05)
+        rows.append(
+            _counted(study, name, _simulated) | {"planted pairs found": found, "in the dense trial": null.found}
+        )
+    study.table(f"False edges in all of {study.runs} runs, among {P} independent variables with n = {N}", rows)
+    if "STREAMCOV_DATA" in os.environ:
+        rows = [_counted(study, name, _from_spectra) for name in SPECTRA]
+        study.table(f"False edges in all of {study.runs} runs, among real spectra with random phases", rows)

@@ -40,7 +40,7 @@ class _Pairs(NamedTuple):
         return cls(i, j, r, shared, lookup(seen.traits, i), lookup(seen.traits, j))
 
     def take(self, places: NDArray[np.intp]) -> "_Pairs":
-        return _Pairs(*(column.take(places, axis=0) for column in self))
+        return self._make(column.take(places, axis=0) for column in self)
 
     def both(self, trait: int) -> Floats:
         return self.first[:, trait] * self.second[:, trait]

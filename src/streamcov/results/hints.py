@@ -58,8 +58,8 @@ def _units(summary: Summary) -> Iterator[str]:
     matters = not summary["band"]["standardized"] if "band" in summary else summary["graph"]["score"] == "covariance"
     if matters and (ratio := summary.get("variance_ratio") or 1) >= UNEVEN_VARIANCES:
         yield (
-            f"The largest variance is {float(f'{ratio:.2g}'):,.10g} times the least, so the largest variables decide the result. "
-            "If their units differ, give --standardize."
+            f"The largest variance is {float(f'{ratio:.2g}'):,.10g} times the least, so the largest variables decide "
+            "the result. If their units differ, give --standardize."
         )
 
 

@@ -20,7 +20,7 @@ CACHED_VALUES = 2**16  # that stay in L2 as float64 between one pass and the nex
 def dense_tile(
     i: NDArray[np.integer], j: NDArray[np.integer], share: float
 ) -> tuple[Index, Index, NDArray[np.intp]] | None:
-    """The sides of the tile that holds these pairs, and their flat places in it; None if they are too small a `share`."""
+    """The sides of the tile that holds these pairs, and their flat places in it; None below that `share` of it."""
     (left, rows), (right, columns) = distinct(i), distinct(j)
     if len(i) <= share * len(left) * len(right):
         return None
