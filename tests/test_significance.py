@@ -187,7 +187,7 @@ def test_a_raised_graph_is_reproduced_by_update_and_by_its_command(cli, tmp_path
     x = rare_alleles(130)
     np.save(path := tmp_path / "x.npy", x[:100])
     first = correlation_graph(path, tmp_path / "first", threshold=rule, ordered="no")
-    raised = first.above(0.5).above(0.6, tmp_path / "raised")
+    raised = first.above(0.58).above(0.6, tmp_path / "raised")
     assert 0 < raised.n_edges < len(oracle.edges(x[:100], 0.6)[0])
     assert pairs_of(raised.rejected) == pairs_of(first.rejected.query("abs(r) >= 0.6 - 1e-12"))
     cli(*shlex.split(page.command(streamcov.open_result(tmp_path / "raised").summary))[1:-1], tmp_path / "again")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,7 +40,7 @@ class _Pairs(NamedTuple):
         return cls(i, j, r, shared, lookup(seen.traits, i), lookup(seen.traits, j))
 
     def take(self, places: NDArray[np.intp]) -> "_Pairs":
-        return self._make(column.take(places, axis=0) for column in self)
+        return _Pairs(*(np.take(column, places, axis=0) for column in cast(tuple[Any, ...], self)))
 
     def both(self, trait: int) -> Floats:
         return self.first[:, trait] * self.second[:, trait]
