@@ -60,5 +60,5 @@ def force(monkeypatch):
 @pytest.fixture(autouse=True)
 def reports_only_where_tested(request, monkeypatch):
     """Drawing takes longer than most tests' runs."""
-    if request.path.name not in ("test_report.py", "test_out.py", "test_deployment.py"):
+    if request.path.name not in ("test_report.py", "test_out.py", "test_safety.py", "test_deployment.py"):
         monkeypatch.setattr("streamcov.Result.report", lambda *_: None)

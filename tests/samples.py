@@ -1,6 +1,7 @@
 """Inputs and comparisons that many tests share."""
 
 import numpy as np
+import pytest
 import scipy.signal
 import xarray as xr
 
@@ -12,6 +13,15 @@ B = np.array(
     [[0, 1, 2, 0, 1, 2, 1, 0], [0, 1, 2, 1, 1, 2, 0, 0], [2, 1, 0, 2, 0, 1, 1, 2], [1, 0, 0, 2, 2, 1, 0, 1]], float
 ).T
 R_AB, S_AB = 0.7948717949, 0.484375
+R_WITHOUT_ROW_3, R_GIVEN_D = 0.9074852130, 0.8710620791  # of a and b, the first two of B; d is the last
+R_MONTHLY, R_HOURLY = 0.8151457514, 0.8559132118  # of the anomalies of `cyclic` 12 and 24
+
+
+def cyclic(period):
+    rows = np.arange(48)
+    x = 10.0 * (rows % period) + rows % 7
+    return np.column_stack([x, x + rows % 5])
+
 
 _t, _j = np.ogrid[1:25, 1:301]
 W = ((_t * _j**2 + 7 * _t**2 * _j + _t**3) % 1009).astype(float)
@@ -74,6 +84,10 @@ def assert_pairwise(result, x, t, min_overlap=None):
 def correlations(data, **options):
     """The whole matrix off the diagonal, from the product."""
     return streamcov.correlation_graph(data, threshold=1e-13, **options).to_sparse().toarray()
+
+
+def r_01(data, **options):
+    return pytest.approx(correlations(data, **options)[0, 1], abs=1e-9)
 
 
 def _smooth(n, latitude, longitude, scale, seed):

@@ -138,7 +138,7 @@ def test_absent_chunks_are_counted(tmp_path, caplog):
     zarr_array(tmp_path, B, chunks=(4, 2), fill_value=0)
     assert streamcov.run(tmp_path).summary["notes"] == []
     (tmp_path / "c/1/0").unlink()
-    assert streamcov.run(tmp_path).summary["notes"] == ["1 of 4 chunks is absent and read as the fill value, 0."]
+    assert streamcov.run(tmp_path).summary["notes"] == ["1 of 4 chunks is absent and read as the fill value, 0: c/1/0."]
     assert "1 of 4 chunks is absent" in caplog.text
 
 

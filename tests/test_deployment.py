@@ -84,6 +84,23 @@ def test_files_on_s3_by_pattern(server, bucket, cli, tmp_path):
     assert len(server.find(bucket)) == 2
 
 
+KILLED_WHILE_READING = """
+import os, sys, streamcov, streamcov.job
+streamcov.job.Job.stage = lambda *_: os.kill(os.getpid(), 9)
+streamcov.run(*sys.argv[1:])
+"""
+
+
+def test_the_rerun_removes_the_local_copy_that_a_kill_left(server, bucket, tmp_path):
+    (temporary := tmp_path / "tmp").mkdir()
+    pd.DataFrame(chain(40, 8)).add_prefix("s").to_csv(f"{bucket}/x.csv", index=False)
+    call = [sys.executable, "-c", KILLED_WHILE_READING, f"{bucket}/x.csv", f"{bucket}/out"]
+    assert subprocess.run(call, env=os.environ | {"TMPDIR": str(temporary)}).returncode == -9
+    assert list(temporary.rglob("x.csv"))
+    streamcov.run(f"{bucket}/x.csv", f"{bucket}/out", no_report=True)
+    assert not list(temporary.iterdir())
+
+
 def test_workers_that_are_killed_and_added(tmp_path):
     store = streamcov.simulate("li-zou-2", 200, 14_000, tmp_path / "x.zarr")
     options = {"threshold": 0.3, "screen": "float64", "no_report": True}

@@ -269,8 +269,8 @@ def test_a_mismatched_file_set(tmp_path, write, suffix):
 def test_chromosome_files_must_hold_the_same_samples(tmp_path):
     bed(tmp_path / "a", slice(40))
     fam = bed(tmp_path / "b", slice(40, None)).with_suffix(".fam")
-    fam.write_text("".join(fam.read_text().splitlines(keepends=True)[::-1]))
-    with pytest.raises(streamcov.InputError, match=r"b.bed does not match .*a.bed.*sample_id"):
+    fam.write_text(fam.read_text().replace("s7 ", "other "))
+    with pytest.raises(streamcov.InputError, match=r"b.bed has no row for the sample 0 s7.*one set"):
         streamcov.run(tmp_path / "*.bed")
 
 

@@ -66,14 +66,15 @@ def test_each_kind_of_data_gets_its_pictures(tmp_path, caplog, kind):
 
 
 @pytest.mark.parametrize("part", ["band", "graph"])
-def test_one_part_has_a_report_that_its_command_reproduces(cli, tmp_path, part):
+def test_one_part_has_a_report_that_its_command_reproduces(cli, tmp_path, monkeypatch, part):
+    monkeypatch.chdir(tmp_path)
     np.save(path := tmp_path / "a b.npy", chain(50, 90))
     cli(part, path, "-o", tmp_path / "out", "--detrend", "--na-values", -9, "--select", "index=3:80", "--no-report")
     assert not (tmp_path / "out/report.html").exists()
     cli("report", tmp_path / "out")
     assert 'alt="The matrix"' in (tmp_path / "out/report.html").read_text()
     first = streamcov.open_result(tmp_path / "out").summary
-    cli(*shlex.split(page.command(first))[1:-1], tmp_path / "again", "--no-report")
+    cli(*shlex.split(page.command(page.without_folders(first)))[1:-1], tmp_path / "again", "--no-report")
     assert streamcov.open_result(tmp_path / "again").summary["identity"] == first["identity"]
 
 

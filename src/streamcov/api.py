@@ -10,14 +10,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from streamcov.errors import InputError
-from streamcov.launch import carry_out, carry_out_raise, plan_only
+from streamcov.errors import InputError, lacks_secret
+from streamcov.launch import carry_out, carry_out_raise, check_unchanged, plan_only
 from streamcov.options import RUNNING, TABLES, UPDATING, Options, declarations, flag_of, parse_options
 from streamcov.results.folder import REPORT, claim, read_summary, summary_in
 from streamcov.results.graph import Graph
-from streamcov.results.recorded import parts_of, recorded_options
+from streamcov.results.recorded import files_in, input_paths, parts_of, recorded_options
 from streamcov.results.result import Result
 from streamcov.results.stored import InputLost, Stored
+from streamcov.runtime.resources import release_freed
 from streamcov.storage import as_path, free_disk, new_folder, remove
 
 Folder = str | os.PathLike[str]
@@ -50,19 +51,25 @@ class _Calls:
     tables: dict[str, Any] = field(default_factory=dict)
 
     def again(self, stored: Stored, part: str, changes: dict[str, Any]) -> Stored:
-        recorded, paths = recorded_options(stored.summary), stored.summary["input"]["path"]
+        recorded = recorded_options(stored.summary)
         options = {
             name: value for name, value in recorded.items() if name in declarations(("band",) * (part == "band"))
         }
-        options = {name: value for name, value in options.items() if name not in NOT_AGAIN} | self.tables | changes
-        files = [*([paths] if isinstance(paths, str) else paths or []), *(options[name] for name in TABLES)]
-        lost = [file for file in files if isinstance(file, str) and not as_path(file).exists()]
-        if lost or (paths is None and self.data is None):
+        options = {name: value for name, value in options.items() if name not in NOT_AGAIN} | self.tables
+        options |= {"not_missing": "all", "labels": options["labels"] or "none"}  # the first run settled any doubt
+        paths = input_paths(stored.summary)
+        paths = [] if lacks_secret(paths) and self.data is not None else paths
+        files = paths + files_in(parse_options(options, (part,)).recorded())
+        if cut := [file for file in files if lacks_secret(file)]:
+            raise InputLost(f"That needs {cut[0]}, whose secrets {stored.path} does not keep. Compute it again.")
+        if (lost := [file for file in files if not as_path(file).exists()]) or (not paths and self.data is None):
             what = lost[0] if lost else "the data, which were not a file"
             raise InputLost(f"That needs the input of {stored.path}, and {what} cannot be found. Compute it again.")
+        data, temporary = paths or self.data, _TemporaryOut(None)
+        check_unchanged(stored, data, temporary.path, parse_options(options, (part,)))
         if part == "band":
             options["max_output"] = free_disk(Path(tempfile.gettempdir())) // 2
-        return _stored(paths or self.data, None, (part,), parse_options(options, (part,)))
+        return _stored(data, None, (part,), parse_options(options | changes, (part,)))
 
     def raised(self, stored: Stored, out: Folder | None, options: dict[str, Any]) -> Stored:
         return _stored(stored, out, ("graph",), parse_options(options, ("graph",)))
@@ -77,6 +84,7 @@ def _stored(
             pool.submit(import_module, "matplotlib.figure")
         stored = _published(data, out, parts, options, updated)
     if reported and not (stored.path / REPORT).exists():
+        release_freed()
         try:
             Result(stored).report()
         except Exception as error:  # the result is whole without it
@@ -151,19 +159,25 @@ def update(out: Folder, data: Any = None, **options: Any) -> Result:
     """
     if not as_path(out).exists():
         open_result(out)  # says so
-    with claim(as_path(out)):  # completes a publication that was cut short
+    with claim(as_path(out), options.get("scratch")):  # completes a publication that was cut short
         earlier = open_result(out)._stored
     recorded, parts = recorded_options(earlier.summary), parts_of(earlier.summary)
     objects = [name for name in (*TABLES, "splits") if recorded.get(name) in ("a DataFrame", "given")]
-    if wrong := [name for name in options if name not in (*UPDATING, *objects)]:
+    cut = [name for name in (*TABLES, "select") if lacks_secret(recorded[name])]
+    options = {name: value for name, value in options.items() if value is not None}
+    if wrong := [name for name in options if name not in (*UPDATING, *objects, *cut)]:
         raise InputError(f"An update keeps the options of its result, so it takes no {wrong[0]}. Compute it again.")
     if missing := [name for name in objects if options.get(name) is None]:
         raise InputError(f"The result's {missing[0]} were given in Python. Give them to update() again.")
     data = earlier.summary["input"].get("patterns") if data is None else data
     if data is None:
         raise InputError(f"The result in {earlier.path} was not computed from a file. Give the data with the new rows.")
+    for name, value in {"INPUT": data, **{flag_of(name): options.get(name, recorded[name]) for name in cut}}.items():
+        if isinstance(value, str | list | tuple) and lacks_secret(value):
+            raise InputError(f"A result keeps no secrets of a URL: it has {value}. Give the whole URL again as {name}.")
     kept = {name: value for name, value in recorded.items() if name not in RUNNING or name == "max_output"}
-    given = kept | {name: value for name, value in options.items() if value is not None}
+    more_data = parse_options({"not_missing": options.get("not_missing")}, ()).not_missing
+    given = kept | options | {"not_missing": [*kept["not_missing"], *more_data]}
     return Result(_stored(data, out, parts, parse_options(given, parts), earlier))
 
 

@@ -14,12 +14,12 @@ from typing import Any
 import click
 
 import streamcov
-from streamcov.errors import InputError
+from streamcov.errors import InputError, public
 from streamcov.models import MODELS
-from streamcov.options import UPDATING, declarations, flag_of
+from streamcov.options import TABLES, UPDATING, declarations, flag_of
 
 GRACE_SECONDS = 2
-FORMATS = "Zarr, NetCDF, .npy, PLINK .bed or .pgen, VCF, BCF, VCF Zarr, AnnData, CSV, TSV or Parquet"
+FORMATS = "Zarr, NetCDF, .npy, PLINK .bed or .pgen, VCF, BCF, VCF Zarr, AnnData, 10x, CSV, TSV or Parquet"
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of text.")
 
 
@@ -50,7 +50,9 @@ class _Commands(click.Group):
             cause = (
                 f"The disk is full ({os.strerror(error.errno or 0)}). Make room for OUT and scratch" if full else error
             )
-            raise click.ClickException(f"{cause}. Finished parts are kept: run the same command to go on.") from error
+            raise click.ClickException(
+                public(f"{cause}. Finished parts are kept: run the same command to go on.")
+            ) from error
         finally:
             for number, handler in earlier.items():
                 signal.signal(number, handler)
@@ -113,7 +115,7 @@ _add_job("band", ("band",), "Compute the banded covariance whose bandwidth minim
 _add_job("graph", ("graph",), "Find every pair of variables whose |r| reaches a threshold.")
 
 
-@main.command(params=[_parameter(declarations(())[name]) for name in UPDATING])
+@main.command(params=[_parameter(declarations(())[name]) for name in (*UPDATING, *TABLES, "select")])
 @click.argument("out")
 @click.argument("data", metavar="[INPUT]...", nargs=-1)
 @as_json
@@ -121,7 +123,9 @@ def update(out: str, data: tuple[str, ...], as_json: bool, **options: Any) -> No
     """Take in the rows that were appended since the result in OUT was computed.
 
     INPUT is by default the recorded path or pattern. OUT/changes.parquet lists the edges gained and lost.
+    --covariates, --coordinates and --select serve only to give a URL with secrets again.
     """
+    options["select"] = options["select"] or None
     _tell(streamcov.update(out, data or None, **options).summary, as_json, options["quiet"])
 
 

@@ -2,37 +2,48 @@
 
 import hashlib
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from streamcov.errors import public
 from streamcov.kernels.checksum import checksum
 from streamcov.options import RUNNING, TABLES, Options, declarations
+from streamcov.prepare.recipe import Recipe
+from streamcov.results.recorded import files_in
 from streamcov.runtime.execute import Executor
 from streamcov.runtime.grid import spans
 from streamcov.runtime.journal import digest
 from streamcov.runtime.panels import Panels
 from streamcov.runtime.plan import Plan
-from streamcov.sources.opening import files_behind
+from streamcov.sources.files import expand, files_behind, patterns_in
 from streamcov.sources.source import Source
-from streamcov.storage import listing
+from streamcov.storage import stamps
 
 
 def of_options(recorded: dict[str, Any], splits: Any, parts: tuple[str, ...]) -> str:
     """Those that shape the result. Splits that were given as rows are not among the `recorded` ones."""
     shaping = [recorded[name] for name in declarations(parts) if name not in RUNNING]
-    return digest(parts, splits if isinstance(splits, tuple) else None, shaping)
+    return digest(parts, splits if isinstance(splits, tuple) else None, public(shaping))
+
+
+def files_read(data: Any, options: Options) -> list[Path]:
+    return files_behind(data) + [path for name in files_in(options.recorded()) for path in expand(name)]
 
 
 def of_files(data: Any, options: Options) -> str | None:
-    """Their sizes and times, which show without reading them that nothing was written. None for an object."""
-    lists = [text.partition("=@")[2] for text in options.select if "=@" in text]
-    inputs = [data, *lists, *(table for name in TABLES if (table := getattr(options, name)) is not None)]
-    found = [files_behind(each) for each in inputs]
-    if not all(found):
+    """What shows without reading them that nothing was written. None for an object, and where that is not sure."""
+    if not patterns_in(data) or "a DataFrame" in (options.recorded()[name] for name in TABLES):
         return None
-    return digest([sorted(listing(path).items()) for paths in found for path in paths])
+    marks = [stamps(path) for path in files_read(data, options)]
+    return digest(marks) if all(marks) else None
+
+
+def of_times(recipe: Recipe) -> str | None:
+    clocks = [pd.util.hash_array(np.asarray(times)) for times in (recipe.times, recipe.local) if times is not None]
+    return hashlib.sha256(np.concatenate(clocks).tobytes()).hexdigest()[:16] if clocks else None
 
 
 def of_variables(source: Source) -> str:
@@ -51,8 +62,8 @@ def _checksums(values: Panels, panel: slice, first_rows: int) -> tuple[int, int]
 
 
 def of_values(values: Panels, first_rows: int, plan: Plan, executor: Executor) -> tuple[str, str]:
-    """Of the first rows of the prepared values, and of them all."""
-    panels = spans(0, values.variables.size, plan.whole_variables(plan.n))
-    calls = [partial(_checksums, values, panel, min(first_rows, plan.n)) for panel in panels]
+    """Of the first rows, and of them all."""
+    panels = spans(0, values.variables.size, plan.whole_variables(values.rows.size))
+    calls = [partial(_checksums, values, panel, min(first_rows, values.rows.size)) for panel in panels]
     first, rest = np.array(executor.run_small("Checksum", calls), np.uint64).sum(axis=0).tolist()
     return f"{first:016x}", f"{(first + rest) % 2**64:016x}"

@@ -39,7 +39,7 @@ from streamcov.runtime.journal import Journal
 from streamcov.runtime.overflow import Overflow
 from streamcov.runtime.panels import Workspace
 from streamcov.runtime.plan import Plan, make_plan
-from streamcov.runtime.resources import size_text
+from streamcov.runtime.resources import release_freed, size_text
 from streamcov.runtime.stage import layout_of
 from streamcov.runtime.variables import CONSTANT, EMPTY, Variables
 from streamcov.sources.locations import Locations, by_index, locate
@@ -103,7 +103,7 @@ class Job:
         if not job.locations and options.tau and options.tau % 1:
             raise InputError(f"--tau cannot be {options.tau} for index lags. It takes a whole number, or --distance.")
         job.seconds["open"] = round(time.perf_counter() - start, 3)
-        for note in source.notes:
+        for note in (*source.notes, *recipe.notes):
             job._note(note)
         return job
 
@@ -115,6 +115,8 @@ class Job:
     def _timed(self, step: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
+        if not self.plan.in_memory:
+            release_freed()
         self.seconds[step] = round(time.perf_counter() - start, 3)
 
     def heading(self) -> Summary:
@@ -133,7 +135,7 @@ class Job:
         self.overflow = Overflow(0 if self.executor.resources.cluster else spare, scratch)
         with self._timed("stage"):
             self.source, variables, self.steps = prepare(
-                self.source, self.recipe, self.options, self.plan, workspace, self.executor
+                self.source, self.recipe, self.options, self.plan, workspace, self.overflow, self.executor
             )
         if variables.p != self.plan.p:  # --maf has left some out
             self.plan = replace(self.plan, p=variables.p)
@@ -205,6 +207,8 @@ class Job:
             summary["band"] = self._store_band(choice, variables, correlations, result)
             if appended and "graph" not in self.parts and not choice.carried_over:
                 no_shortcut = "the band had no certificate to carry over"
+            del choice  # with many variables, writing their labels needs its room
+            release_freed()
         per_variable = store.write_variables(result, self.source, variables, maps)
         if "graph" in self.parts:
             summary["graph"]["all_rejected"] = all_rejected(per_variable)

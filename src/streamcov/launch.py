@@ -3,14 +3,13 @@
 import logging
 import tempfile
 import uuid
-from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from streamcov import identity
-from streamcov.errors import InputError
+from streamcov.errors import InputError, public
 from streamcov.graph.raising import raise_threshold
 from streamcov.job import Job, Summary, versions
 from streamcov.options import Options, check_together
@@ -25,7 +24,8 @@ from streamcov.runtime.journal import digest
 from streamcov.runtime.panels import Workspace
 from streamcov.sources.order import Order
 from streamcov.sources.source import Request
-from streamcov.storage import as_path, is_url, new_folder, remove
+from streamcov.sources.zarr_store import is_store
+from streamcov.storage import as_path, is_url, is_within, new_folder, remove
 
 log = logging.getLogger("streamcov")
 
@@ -34,34 +34,30 @@ def _occupied(out: Path, why: str = "") -> InputError:
     return InputError(f"{out} already holds a result{why}. Give --overwrite to replace it, or another folder.")
 
 
-def _spool(stack: ExitStack, parent: Path | None) -> Callable[[], Path]:
-    """Gives local folders that last as long as the stack."""
-    root = new_folder(parent if parent and not is_url(parent) else Path(tempfile.gettempdir()), folder.SCRATCH_PREFIX)
-    stack.callback(remove, root)
-    return partial(new_folder, root)
+def _check_apart(data: Any, out: Path, options: Options) -> None:
+    for path in identity.files_read(data, options):
+        if (is_within(out, path) and is_store(path)) or is_within(path, out):
+            raise InputError(f"The result {out} and the input {path} lie in each other. Give another folder.")
 
 
 def plan_only(data: Any, parts: tuple[str, ...], out: Path, options: Options) -> Summary:
     check_together(options)
     folder.check_out(out)
     with open_executor(options) as executor, ExitStack() as stack:
-        spool = _spool(stack, as_path(options.scratch) if options.scratch else None)
-        return outline(Job.of(data, parts, out, Request(options, spool), executor))
-
-
-def _scratch(held: Claim, options: Options) -> Callable[[], Path]:
-    return partial(held.new_scratch, as_path(options.scratch) if options.scratch else None)
+        is_local = options.scratch and not is_url(options.scratch)
+        spool = new_folder(as_path(options.scratch if is_local else tempfile.gettempdir()), folder.SCRATCH_PREFIX)
+        stack.callback(remove, spool)
+        request = Request(options, partial(new_folder, spool), executor.resources.memory)
+        return public(outline(Job.of(data, parts, out, request, executor)))
 
 
 def _open(
-    data: Any, parts: tuple[str, ...], held: Claim, options: Options, executor: Executor, stack: ExitStack
+    data: Any, parts: tuple[str, ...], held: Claim, options: Options, executor: Executor
 ) -> tuple[Job, Workspace]:
     """Plan, and see that every worker reaches what it will need."""
-    scratch = _scratch(held, options)
-    # Format libraries and memory maps need local files.
-    spool = _spool(stack, None) if is_url(options.scratch or held.out) else scratch
-    job = Job.of(data, parts, held.out, Request(options, spool), executor)
-    workspace = Workspace(None if job.plan.in_memory else scratch())
+    request = Request(options, partial(held.new_scratch, local=True), executor.resources.memory)
+    job = Job.of(data, parts, held.out, request, executor)
+    workspace = Workspace(None if job.plan.in_memory else held.new_scratch())
     if executor.resources.cluster and workspace.folder:
         paths = job.source.path or []
         inputs = {"the input": as_path(paths if isinstance(paths, str) else paths[-1])} if paths else {}
@@ -77,7 +73,7 @@ def _repeated(out: Path, options: Options, found: dict[str, Any]) -> Summary | N
     """The result in OUT that this call may be a repeat of. Any other is refused."""
     earlier = None if options.overwrite else folder.summary_in(out)
     if earlier:
-        recorded = recorded_options(earlier)
+        recorded = recorded_options(earlier) | {"var": earlier["options"]["var"]}
         if recorded.keys() != earlier["options"].keys():  # an earlier version's checksum is of fewer options
             earlier["identity"]["options"] = identity.of_options(recorded, None, parts_of(earlier))
         lacks_estimate = "band" in earlier and not earlier["band"]["estimate_stored"]
@@ -95,7 +91,8 @@ def carry_out(
     `updated` is the result in OUT, if this run is to take in new rows.
     """
     check_together(options)
-    with folder.claim(out) as held, ExitStack() as stack:
+    with folder.claim(out, options.scratch) as held, ExitStack() as stack:
+        _check_apart(data, out, options)
         found: dict[str, Any] = {"options": identity.of_options(options.recorded(), options.splits, parts)}
         found["files"] = identity.of_files(data, options) if lasting else None
         earlier = folder.read_summary(updated.folder) if updated else _repeated(out, options, found)
@@ -103,7 +100,7 @@ def carry_out(
             return _unchanged(earlier, out)
 
         executor = stack.enter_context(open_executor(options))
-        job, workspace = _open(data, parts, held, options, executor, stack)
+        job, workspace = _open(data, parts, held, options, executor)
         found["variables"] = identity.of_variables(job.source)
         changed = _occupied(out, ", and the input has changed since (streamcov update takes in new rows)")
         if updated and not _is_same(updated.summary, found, "variables"):
@@ -113,10 +110,17 @@ def carry_out(
             )
         if earlier and not _is_same(earlier, found, "variables"):
             raise changed
-        variables = job.stage(workspace, _scratch(held, options))
+        variables = job.stage(workspace, held.new_scratch)
         old_n = earlier["n"] if earlier else 0
         old_rows, found["values"] = identity.of_values(variables.values, old_n, job.plan, executor)
-        if earlier and old_n == job.plan.n and _is_same(earlier, found, "options", "values"):
+        found |= {"staged": _of_staged(job, found["values"]), "times": identity.of_times(job.recipe)}
+        same_times = earlier and earlier["identity"].get("times", found["times"]) == found["times"]
+        if earlier and old_n == job.plan.n and same_times and _is_same(earlier, found, "options", "values"):
+            if job.source.path:  # the same rows may lie elsewhere now, and the next update must look there
+                places = {name: job.source.identity()[name] for name in ("path", "patterns")}
+                earlier |= {"input": earlier["input"] | public(places)}
+                earlier["identity"]["files"] = found["files"]
+                folder.write_summary(out, earlier)
             return _unchanged(earlier, out)
         if earlier and not updated:
             raise changed
@@ -128,7 +132,33 @@ def carry_out(
         appended = earlier is not None and job.plan.n > old_n and _is_same(earlier, {"values": old_rows}, "values")
         summary = job.compute(variables, run, updated, appended) | {"identity": found, "run_id": uuid.uuid4().hex}
         held.publish(summary)
-    return summary
+    return public(summary)
+
+
+def _of_staged(job: Job, of_prepared: str | None = None) -> str:
+    """The values as they were read. Preparation may round differently on another processor."""
+    if of_prepared and not job.recipe.dtype:
+        return of_prepared
+    return identity.of_values(job.steps.staged, 0, job.plan, job.executor)[1]
+
+
+def check_unchanged(stored: Stored, data: Any, out: Path, options: Options) -> None:
+    """Refuse an input whose values are no longer those of the result. `out` is a new folder."""
+    known = stored.summary["identity"]
+    if _is_same(stored.summary, {"files": identity.of_files(data, options)}, "files"):
+        return
+    with folder.claim(out) as held, open_executor(options) as executor:
+        job, workspace = _open(data, (), held, options, executor)
+        variables = job.stage(workspace, held.new_scratch)
+        if "staged" in known:
+            is_same = _of_staged(job) == known["staged"]
+        else:  # before 0.3.0 there was only the checksum of the prepared values, which are exact if they are ranks
+            is_exact = "values" in known and not (
+                job.recipe.regression or options.resample or job.recipe.order is not None
+            )
+            is_same = not is_exact or identity.of_values(variables.values, 0, job.plan, executor)[1] == known["values"]
+    if not is_same:
+        raise InputError(f"The input has changed since {stored.path} was computed. Compute the result again.")
 
 
 def _unchanged(summary: Summary, out: Path) -> Summary:
@@ -143,7 +173,7 @@ def carry_out_raise(stored: Stored, out: Path, options: Options) -> Summary:
     """Publish a stored result again, with its graph at the higher threshold that the options give."""
     found = {
         "options": digest(stored.summary["run_id"], options.threshold),
-        "variables": stored.summary["identity"]["variables"],
+        **{name: value for name, value in stored.summary["identity"].items() if name in ("variables", "staged")},
     }
     with open_executor(options) as executor, folder.claim(out) as held:
         if (earlier := folder.summary_in(out)) and not options.overwrite:
@@ -151,7 +181,7 @@ def carry_out_raise(stored: Stored, out: Path, options: Options) -> Summary:
                 raise _occupied(out)
             return _unchanged(earlier, out)
         result = held.begin(uuid.uuid4().hex) / RESULT
-        graph = raise_threshold(stored, options.threshold, result, Workspace(held.new_scratch(None)), executor)
+        graph = raise_threshold(stored, options.threshold, result, Workspace(held.new_scratch()), executor)
         variables = store.copy_with_graph(stored.folder, result, graph.curves, graph.per_variable)
         summary = {name: value for name, value in stored.summary.items() if name not in ("state", "update")}
         summary["options"] = recorded_options(summary) | {"threshold": options.recorded()["threshold"], "splits": None}

@@ -28,7 +28,8 @@ RUNNING = (
     "quiet",
     "screen",
 )
-UPDATING = ("memory", "threads", "scheduler", "scratch", "max_output", "no_report", "quiet")  # that an update takes
+# Those that an update takes.
+UPDATING = ("not_missing", "memory", "threads", "scheduler", "scratch", "max_output", "no_report", "quiet")
 TAPERS = ("auto", "band", "linear", "gaspari-cohn")
 SCORES = ("correlation", "covariance", "adaptive")
 SCREENS = ("auto", "avx512-vnni", "avx512-folded", "avx-vnni", "avx2", "float32", "float64")
@@ -119,6 +120,17 @@ def _table(value: Any) -> Any:
     return value if hasattr(value, "columns") else str(as_path(value))
 
 
+def _table_or_labels(value: Any) -> Any:
+    """A word that names no file names labels of the observations."""
+    if isinstance(value, str) and "/" not in value and not as_path(value).exists():
+        value = [name.strip() for name in value.split(",")]
+    return _require(len(value) > 0, _names(value)) if isinstance(value, list | tuple) else _table(value)
+
+
+def _codes(value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(str(_word_or_number(("all",), -math.inf)(text)) for text in _names(value)))
+
+
 def _size(value: Any) -> int:
     from dask.utils import parse_bytes
 
@@ -172,7 +184,9 @@ SIZE = "a size such as 500MB or 4GB"
 class Options:
     """Checked values. An option with a `part` serves only the band or only the graph."""
 
-    var: tuple[str, ...] = _list(_names, "NAME", "The data variable, layer or column, where the input has several.")
+    var: tuple[str, ...] = _list(
+        _names, "NAME", "The data variable, layer, field or column, where the input has several."
+    )
     dim: tuple[str, ...] = _list(
         _names, "NAME", "The observations' dimension. Default: time or samples, else the first."
     )
@@ -192,11 +206,20 @@ class Options:
     )
     header: str | None = _option(None, _yes_or_no, "yes|no", "Whether a text table's first row of numbers holds names.")
     na_values: tuple[str, ...] = _list(_names, "V", "A number or a word that means a missing value.")
+    not_missing: tuple[str, ...] = _option(
+        (),
+        _codes,
+        "V",
+        "A number such as -200 that looks like a code for a missing value, and is data; or all. Repeatable.",
+        takes="a number, or all",
+        repeatable=True,
+    )
+    labels: tuple[str, ...] = _list(_names, "NAME", "A table's column that is a label and no variable; or none.")
     coordinates: Any = _option(
         None, _table, "FILE", "A table of the variables' names and positions.", takes="a path or a DataFrame"
     )
     select: tuple[str, ...] = _list(
-        _selections, "SUBSET", "Such as 22:16e6-17e6, lat=-30:30, time=1990:2020 or sample=@FILE."
+        _selections, "SUBSET", "Such as 22:16e6-17e6, lat=-30:30, time=1990:2020, season=DJF or sample=@FILE."
     )
     maf: float | None = _option(
         None,
@@ -218,7 +241,11 @@ class Options:
     )
     detrend: bool = _flag("Remove each variable's linear trend.")
     covariates: Any = _option(
-        None, _table, "FILE", "A table of covariates to regress out.", takes="a path or a DataFrame"
+        None,
+        _table_or_labels,
+        "FILE|NAMES",
+        "What to regress out: a table, or labels of the observations such as batch,age.",
+        takes="a path, a DataFrame or names",
     )
     standardize: bool = _flag("Scale each variable to unit variance.")
     method: str = _option(
@@ -360,7 +387,7 @@ class Options:
         return values | {
             "threshold": self.threshold.value if self.threshold.rule == "number" else str(self.threshold),
             "splits": self.splits if isinstance(self.splits, int | None) else "given",
-            **{name: "a DataFrame" for name in TABLES if not isinstance(values[name], str | None)},
+            **{name: "a DataFrame" for name in TABLES if not isinstance(values[name], str | list | None)},
         }
 
 

@@ -1,15 +1,19 @@
-"""The one numba wrapper.
+"""The one numba wrapper."""
 
-A cached kernel is not recompiled when something that it imports changes. After such a change, delete the cache.
-"""
-
+import hashlib
 from collections.abc import Callable
+from importlib.resources import files
 from typing import Any
 
 import numba
 
+_SOURCES = sorted(file.read_bytes() for file in files(__package__).iterdir() if file.name.endswith(".py"))
+EDITION = hashlib.sha256(b"".join(_SOURCES)).hexdigest()[:12]
+
 
 def _compile(function: Callable[..., Any], fastmath: set[str] | bool) -> Any:
+    # numba files its cache under this name, and would not notice a change in another module that a kernel uses.
+    function.__qualname__ += f"_{EDITION}"
     # Serial: Dask supplies the threads, and numba's own pool aborts when two of them enter it.
     settings: dict[str, Any] = {"nogil": True, "fastmath": fastmath, "error_model": "numpy"}
     try:

@@ -55,8 +55,8 @@ def calendar_regressions(recipe: Recipe) -> tuple[list[Regression], int]:
 
     One model of them all would need a column of n values for each step of every further cycle.
     """
-    found, own = cycles_in(recipe.times), recipe.regression
-    candidates = [*found.values(), *_finer_cycles(recipe.times, found), *([own.groups] if own else [])]
+    found, own = cycles_in(recipe.local), recipe.regression
+    candidates = [*found.values(), *_finer_cycles(recipe.local, found), *([own.groups] if own else [])]
     cycles: list[Steps] = []
     for steps in sorted(candidates, key=np.max, reverse=True) or [np.zeros(recipe.n, np.intp)]:
         if not any(_follows_from(steps, finer) for finer in cycles):

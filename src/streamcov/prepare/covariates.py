@@ -1,5 +1,6 @@
-"""A table of covariates, as columns of numbers in the order of the observations."""
+"""Covariates, from a table or from the input's own labels, in the order of the observations."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -7,45 +8,56 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
+from streamcov.sources.codes import refuse_repeated, suspects_in
+from streamcov.sources.matching import Rows, Samples, as_ids, rows_by_sample, rows_by_time
 from streamcov.sources.opening import MOST_COLUMNS, open_table, table_numbers
-from streamcov.sources.order import sample_ids
-from streamcov.sources.source import SAMPLE, Request, Source
+from streamcov.sources.source import FAMILY, SAMPLE, UTC_OFFSET, Request, Source
+
+Columns = list[tuple[str, NDArray[Any]]]
+Clocks = tuple[pd.Index, Any]  # times, and those by the local clock
+REMEDY = "Add the rows, or leave those observations out with --select."
 
 
-def _by_key(ours: pd.Index, theirs: pd.Index, kind: str, title: str) -> NDArray[np.intp]:
-    """The table may have more rows than are needed, as it does for a subset."""
-    if theirs.has_duplicates:
-        raise InputError(
-            f"{title} has the {kind} {theirs[theirs.duplicated()][0]} more than once. Keep one row for it."
-        )
-    rows = theirs.get_indexer(ours)
-    if len(absent := ours[rows < 0]):
-        raise InputError(
-            f"{title} has no row for the {kind} {absent[0]} ({len(absent):,} of {len(ours):,} are absent). "
-            "Add the rows, or leave those observations out with --select."
-        )
-    return rows
+@dataclass(frozen=True, slots=True)
+class Covariates:
+    names: list[str] = field(default_factory=list)
+    numbers: list[NDArray[np.float64]] = field(default_factory=list)
+    groups: list[NDArray[np.intp]] = field(default_factory=list)  # for each column of text, the rows' group from 0
+    notes: tuple[str, ...] = ()
 
 
-def _clock_texts(times: pd.Index) -> pd.Index:
-    """Times of any calendar compare as text."""
-    return pd.Index(
-        times.strftime("%Y-%m-%d %H:%M:%S.%f" if isinstance(times, pd.DatetimeIndex) else "%Y-%m-%d %H:%M:%S.000000")
-    )
+def _clocks(source: Source) -> Clocks:
+    return source.times("--covariates"), source.times("--covariates", local=True)
 
 
-def _rows(table: Source, source: Source, times: pd.Index | None) -> NDArray[np.intp]:
-    """`times` are those of the prepared observations, if they were resampled."""
-    ours, theirs = None if times is not None else sample_ids(source), sample_ids(table)
-    if ours is not None and theirs is not None:
-        return _by_key(ours, theirs, "sample", table.title)
-    if table.has_dates and (source.has_dates or source.time is not None):
-        ours = source.times("--covariates") if times is None else times
-        return _by_key(_clock_texts(ours), _clock_texts(table.times("--covariates")), "time", table.title)
-    n, dim = source.n if times is None else len(times), source.observation_dims[0]
+def _holds(ours: Samples, theirs: Samples) -> bool:
+    """Whether they name most of our samples, each once."""
+    own, other = ours.keys_for(theirs)
+    return other.is_unique and own.unique().isin(other).mean() > 0.5
+
+
+def _key(ours: Samples, table: Source, columns: Columns) -> tuple[Samples, list[str]] | None:
+    """The table's samples, and any of `columns` that they are. Unless a name marks them, they are found by our ids."""
+    named, about = Samples.of(table), table.details["columns"]
+    if named and about["named_ids"]:
+        return named, []
+    by_name = dict(columns) | ({about["ids"]: named.ids} if named else {})
+    if about.get("header") is False and {"0", "1"} <= set(by_name):  # PLINK's FID and IID
+        both = Samples(as_ids(by_name["1"]), as_ids(by_name["0"]))
+        if _holds(ours, both):
+            return both, ["0", "1"]
+    for name, column in by_name.items():
+        if _holds(ours, Samples(as_ids(column))):
+            return Samples(as_ids(column)), [name]
+    counts_rows = named and any(named.ids.equals(as_ids(np.arange(table.n) + first)) for first in (0, 1))
+    return (named, []) if named and not counts_rows else None
+
+
+def _by_position(table: Source, source: Source, n: int) -> Rows:
+    dim = source.observation_dims[0]
     if table.n == n:
         return np.arange(n)
-    if times is None and source.observation_dims == (dim,) and table.n == source.values.sizes[dim]:
+    if n == source.n and source.observation_dims == (dim,) and table.n == source.values.sizes[dim]:
         return source.selection[dim]
     raise InputError(
         f"{table.title} has {table.n:,} rows, but there are {n:,} observations. Give it one row for each, or a column "
@@ -53,7 +65,41 @@ def _rows(table: Source, source: Source, times: pd.Index | None) -> NDArray[np.i
     )
 
 
-def _groups(texts: NDArray[Any], name: str, title: str) -> NDArray[Any]:
+def _from_table(source: Source, bins: Clocks | None, request: Request) -> tuple[Columns, Rows, str, tuple[str, ...]]:
+    """The columns, each observation's row in them, their title, and a note."""
+    table = open_table(request.options.covariates, "--covariates", request)
+    keys = (SAMPLE, FAMILY, UTC_OFFSET, "time", *table.details["columns"]["time"], *table.details["columns"]["keys"])
+    columns = table_numbers(table, request.options)
+    columns += [(name, c.values) for name, c in table.coordinates(table.observation_dims).items() if name not in keys]
+    ours, theirs = None if bins else Samples.of(source), Samples.of(table)
+    if not (ours or bins) and source.path is None and "columns" in source.details and theirs:
+        # A DataFrame's plain index is a key too, as it is in pandas.
+        numbers = Samples(as_ids(source.selection.get(source.observation_dims[0], np.arange(source.n))))
+        ours = numbers if table.path is None and numbers.ids.isin(theirs.ids).all() else None
+    is_dated = table.has_dates and (source.has_dates or source.time is not None)
+    if ours and (key := _key(ours, table, columns)) and (not is_dated or _holds(ours, key[0])):
+        columns = [column for column in columns if column[0] not in key[1]]
+        return columns, rows_by_sample(ours, key[0], table.title, REMEDY), table.title, ()
+    if is_dated:
+        return columns, rows_by_time(bins or _clocks(source), _clocks(table), table.title, REMEDY), table.title, ()
+    note = f"The rows of {table.title} are matched by position, since no ids or times are on both sides."
+    return columns, _by_position(table, source, len(bins[0]) if bins else source.n), table.title, (note,)
+
+
+def _from_labels(source: Source, names: tuple[str, ...], is_binned: bool) -> Columns:
+    own = {name.lower(): label for name, label in source.coordinates(source.observation_dims).items()}
+    if unknown := [name for name in names if name.lower() not in own]:
+        known = ", ".join(dict.fromkeys([*own, *source.other_labels])) or "none"
+        raise InputError(
+            f"--covariates {unknown[0]} does not exist as a file, nor as a label of the observations in "
+            f"{source.title}. The labels are: {known}."
+        )
+    if is_binned:
+        raise InputError("--resample leaves the observations no labels. Give --covariates a table with times.")
+    return [(name, source.flat(own[name.lower()], source.observation_dims)) for name in names]
+
+
+def _groups(texts: NDArray[Any], name: str, title: str) -> NDArray[np.intp]:
     """One spelling for each group. Case may be a slip or may matter, as in AA and Aa, so it is not guessed at."""
     groups = pd.Series(texts, dtype=str).str.normalize("NFC").str.replace(r"(?<=\w)\.$", "", regex=True)
     distinct = groups.drop_duplicates()
@@ -64,33 +110,36 @@ def _groups(texts: NDArray[Any], name: str, title: str) -> NDArray[Any]:
             f"In {title}, the covariate {name!r} has both {first!r} and {second!r}. Spell them alike if they are one "
             "group, and otherwise so that they differ in more than case."
         )
-    return groups.to_numpy(object)
+    if len(distinct) > MOST_COLUMNS:
+        raise InputError(f"In {title}, the covariate {name!r} has over {MOST_COLUMNS:,} values of text. Remove it.")
+    return pd.factorize(groups, sort=True)[0]
 
 
-def read_covariates(source: Source, times: pd.Index | None, request: Request) -> tuple[NDArray[np.float64], list[str]]:
-    """An array (observations, columns), and the covariates' names. Text gives a column for each of its values."""
-    table = open_table(request.options.covariates, "--covariates", request)
-    rows, numbers = _rows(table, source, times), table_numbers(table, request.options)
-    names, columns = [name for name, _ in numbers], [column[rows] for _, column in numbers]
-    for name, label in table.coordinates(table.observation_dims).items():
-        if (
-            name not in (SAMPLE, "time")
-            and name.lower() not in ("fid", "#fid")
-            and name not in table.details["columns"]["time"]
-        ):
-            names.append(name)
-            columns.append(_groups(label.values[rows], name, table.title))
-    for name, column in zip(names, columns, strict=True):
-        missing = np.isin(column, ["", "NA"]) if column.dtype == object else ~np.isfinite(column)
+def read_covariates(source: Source, bins: Clocks | None, request: Request) -> Covariates:
+    """`bins` are the times of the prepared observations, if they were resampled."""
+    given = request.options.covariates
+    if given is None:
+        return Covariates()
+    if isinstance(given, tuple):
+        columns, rows, title = _from_labels(source, given, bool(bins)), np.arange(source.n), source.title
+        found = Covariates()
+    else:
+        columns, rows, title, notes = _from_table(source, bins, request)
+        found = Covariates(notes=notes)
+    if not columns:
+        raise InputError(f"{title} has no covariates, only ids or times. Add a column.")
+    for name, column in columns:
+        column, is_text = column[rows], column.dtype.kind not in "biuf"
+        missing = pd.isna(column) | np.isin(column, ["", "NA"]) if is_text else ~np.isfinite(column)
         if missing.any():
             raise InputError(
-                f"In {table.title}, the covariate {name!r} has no value in row {rows[missing.argmax()] + 1}. "
+                f"In {title}, the covariate {name!r} has no value in row {rows[missing.argmax()] + 1}. "
                 "Fill it in, or leave that observation out with --select."
             )
-        if column.dtype == object and len(set(column)) > MOST_COLUMNS:
-            raise InputError(
-                f"In {table.title}, the covariate {name!r} has over {MOST_COLUMNS:,} values of text. Remove it."
-            )
-    if not columns:
-        raise InputError(f"{table.title} has no covariates, only ids or times. Add a column.")
-    return np.column_stack([pd.get_dummies(c).to_numpy(float) if c.dtype == object else c for c in columns]), names
+        found.names.append(name)
+        if is_text:
+            found.groups.append(_groups(column, name, title))
+        else:
+            refuse_repeated(suspects_in(column, name, request.options), title)
+            found.numbers.append(column.astype(float))
+    return found

@@ -30,7 +30,7 @@ def left_in(recipe: Recipe, variables: Variables, data: Standardised, executor: 
     """`data` are unit vectors, whose rows are a series."""
     if len(recipe.shape) > 1:
         return {}
-    cycles = cycles_in(recipe.times)
+    cycles = cycles_in(recipe.local)
     used = variables.used
     sample = used[:: -(-len(used) // max(1, min(MOST_VARIABLES, MOST_VALUES // data.n)))]
     table = variables.workspace.matrix(np.stack(list(cycles.values()))) if cycles else None

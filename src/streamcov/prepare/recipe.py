@@ -13,19 +13,22 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.prepare.covariates import read_covariates
-from streamcov.sources.binning import bin_starts
-from streamcov.sources.limits import FEWEST_OBSERVATIONS, check_size
+from streamcov.sources.binning import bin_starts, is_local
+from streamcov.sources.limits import FEWEST_OBSERVATIONS, OBSERVATION_BYTES, check_memory, check_size
 from streamcov.sources.order import clock, time_order
 from streamcov.sources.source import Request, Source
 
 Floats = NDArray[np.float64]
+REGRESSOR_BYTES = 40  # for each value of the design, while it is made orthonormal
+SPARE_BYTES = 100_000_000  # the kernels and the report have not yet taken their share of the process
 
 
 @dataclass(frozen=True, slots=True)
 class Regression:
     """One least-squares model for all that is regressed out, so the order of the options does not matter.
 
-    The cycle with the most steps is `groups`. The other regressors are `basis`, as `regress_out` takes it.
+    The cycle or the covariate of text with the most steps is `groups`. The other regressors are `basis`, as
+    `regress_out` takes it.
     """
 
     groups: NDArray[np.intp]
@@ -55,12 +58,14 @@ class Recipe:
     bins: NDArray[np.intp] | None  # of each input observation, under --resample
     order: NDArray[np.intp] | None  # the input observation in each prepared row, if times put them in another order
     times: pd.Index | None  # of the prepared rows: dates or numbers
+    local: pd.Index | None  # the same by the local clock, which cycles follow
     elapsed: Callable[[], Floats]  # the same in any unit; without times, the rows' numbers
     regression: Regression | None
     ranks: bool
     staged_dtype: np.dtype[Any]
     min_overlap: int
     record: dict[str, Any]
+    notes: tuple[str, ...]
 
     @property
     def regressors(self) -> int:
@@ -98,30 +103,44 @@ def _elapsed(source: Source, times: pd.Index | None) -> Floats:
     return source.flat(steps, source.observation_dims).astype(float)
 
 
+def _binned(source: Source, interval: str, memory: int) -> tuple[NDArray[np.intp], pd.Index, pd.Index]:
+    """Each observation's bin; and the bins' starts, which come again by the local clock."""
+    if len(source.observation_dims) > 1:
+        raise InputError("--resample would average over the pooled dimensions too. Give one --dim.")
+    readings = source.times("--resample", is_local(interval))
+    starts = bin_starts(readings, interval, memory)
+    check_size(len(starts), source.p, f"after --resample {interval}")
+    bins = np.asarray(starts.searchsorted(readings, "right")) - 1
+    if is_local(interval) or (local := source.on_local_clock(readings)) is readings:
+        return bins, starts, starts
+    offsets = pd.Series(local - readings).groupby(bins).first().reindex(range(len(starts))).ffill()
+    return bins, starts, starts + pd.TimedeltaIndex(offsets)
+
+
 def make_recipe(source: Source, request: Request) -> Recipe:
-    options, shape, bins, times = request.options, source.shape(source.observation_dims), None, None
+    options, shape, bins = request.options, source.shape(source.observation_dims), None
+    check_memory(source.n * OBSERVATION_BYTES, request.memory, f"{source.n:,} observations")
+    times = local = None
     if options.resample and not source.resampled:
-        if len(source.observation_dims) > 1:
-            raise InputError("--resample would average over the pooled dimensions too. Give one --dim.")
-        readings = source.times("--resample")
-        times = bin_starts(readings, options.resample)
-        shape, bins = (len(times),), np.asarray(times.searchsorted(readings, "right")) - 1
-        check_size(len(times), source.p, f"after --resample {options.resample}")
+        bins, times, local = _binned(source, options.resample, request.memory)
+        shape = (len(times),)
     n, order = math.prod(shape), time_order(source) if bins is None else None
     rows = slice(None) if order is None else order
-    columns, names = list[Floats](), list[str]()
-    if options.covariates is not None:
-        covariates, names = read_covariates(source, times, request)
-        columns.append(covariates[rows])
+    covariates = read_covariates(source, None if times is None else (times, local), request)
+    columns, groups = [column[rows] for column in covariates.numbers], [steps[rows] for steps in covariates.groups]
     if times is None:
         needs_dates = options.anomalies or (options.detrend and (source.time is not None or source.has_dates))
         times = source.times("--anomalies" if options.anomalies else "--detrend") if needs_dates else clock(source)
-        times = None if times is None else times[rows]
+        times, local = (None, None) if times is None else (times[rows], source.on_local_clock(times)[rows])
     elapsed = partial(_elapsed, source, times)
     if options.detrend:
         columns.append(elapsed())
-    cycles = [cycle_steps(times, name) for name in options.anomalies]
-    regression = Regression.of(cycles, columns, n) if cycles or columns else None
+    groups += [cycle_steps(local, name) for name in options.anomalies]
+    if width := len(columns) + sum(sorted(int(steps.max()) + 1 for steps in groups)[:-1]):
+        check_memory(
+            n * width * REGRESSOR_BYTES - SPARE_BYTES, request.memory, f"{width:,} regressors of {n:,} observations"
+        )
+    regression = Regression.of(groups, columns, n) if groups or columns else None
     regressors = regression.regressors if regression else 0
     if n - regressors < FEWEST_OBSERVATIONS:
         raise InputError(
@@ -134,7 +153,7 @@ def make_recipe(source: Source, request: Request) -> Recipe:
     record = {name: getattr(options, name) for name in ("resample", "detrend", "standardize", "method", "missing")}
     record |= {
         "anomalies": list(options.anomalies),
-        "covariates": names,
+        "covariates": covariates.names,
         "regressors": regressors,
         "min_overlap": min_overlap,
     }
@@ -144,6 +163,8 @@ def make_recipe(source: Source, request: Request) -> Recipe:
         bins=bins,
         order=order,
         times=times,
+        local=local,
+        notes=covariates.notes,
         elapsed=elapsed,
         regression=regression,
         ranks=options.method == "spearman",

@@ -77,6 +77,8 @@ def _gap_lines(summary: Summary) -> list[str]:
     gaps, steps = summary["gaps"], summary["preparation"]
     treatment = f"each pair uses its shared rows, if it has {steps['min_overlap']}"
     treatment = "filled with the variable's mean" if steps["missing"] == "mean" else treatment
+    if ends := summary["input"].get("valid_range"):
+        treatment += f"; values outside the file's valid range, {ends[0]} to {ends[1]}, are gaps"
     return _lines(
         "Gaps", gaps["values"] and f"{gaps['values']:,} values in {gaps['variables']:,} variables; {treatment}"
     )

@@ -162,12 +162,14 @@ def export(
         raise InputError("A NetCDF export has whole maps. Leave out --select.")
     beside = target.with_suffix(".variants.tsv")
     for path in (target, beside) if what == "correlation" else (target,):
+        stored.check_target(path)
         if path.is_dir() or (path.exists() and not overwrite):
             raise InputError(f"{path} exists. Give another name" + ", or --overwrite" * path.is_file() + ".")
     make_folder(target.parent)
-    with replacing(target) as path, replacing(beside) as table_path:
+    with replacing(target) as path:
         if what == "correlation":
-            return _write_correlations(stored, path, table_path, extension, select)
+            with replacing(beside) as table_path:
+                return _write_correlations(stored, path, table_path, extension, select)
         if extension == ".nc":
             return _write_netcdf(stored, path)
         inside = stored.labels.within(select)

@@ -5,29 +5,34 @@ other run does. Once the result there has a summary it is complete, and is moved
 Every step of the move can be repeated, so the next run finishes one that was cut short.
 """
 
+import errno
 import json
 import logging
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, SoftFileLease, Timeout
 
-from streamcov.errors import InputError
-from streamcov.results.edges import EDGES, PARTS
-from streamcov.results.store import GROUPS, STORE, consolidate
-from streamcov.storage import UNFINISHED, as_path, copy, is_url, make_folder, new_folder, remove, replacing
+from streamcov.errors import InputError, lacks_secret, public
+from streamcov.results import owned
+from streamcov.results.edges import EDGES
+from streamcov.results.store import STORE, consolidate
+from streamcov.storage import UNFINISHED, as_path, files_under, is_url, make_folder, move, new_folder, remove, replacing
 
 FORMAT_VERSION = 1
 SUMMARY, WORK, STATE, CHANGES, REPORT = "summary.json", ".work", "state", "changes.parquet", "report.html"
 REJECTED = "rejected.parquet"
 CONTENTS = (STORE, EDGES, REJECTED, STATE, CHANGES, REPORT)
-LOCK, SCRATCH, ELSEWHERE, RUNS = "streamcov.lock", "scratch", "scratch.txt", "run-*"  # in WORK
-RESULT, JOURNAL, MANIFEST = "result", "journal", "contents.json"  # in a run's folder
+LOCK, LEASE, SCRATCH, RUNS = "streamcov.lock", "streamcov.lease", "scratch", "run-*"  # in WORK
+NOTES = "scratch*.txt"  # in WORK too; each names a scratch folder elsewhere
+RESULT, JOURNAL = "result", "journal"  # in a run's folder
 SCRATCH_PREFIX = "streamcov-"
-HARMLESS = (".DS_Store", "Thumbs.db", UNFINISHED, ".snakemake_timestamp")  # left by other tools, or by a kill
+LEASE_SECONDS = 20.0
 log = logging.getLogger("streamcov")
 
 
@@ -58,40 +63,45 @@ def _complete_runs(out: Path) -> list[Path]:
     return [run for run in (out / WORK).glob(RUNS) if summary_in(run / RESULT)]
 
 
-def _strays(folder: Path, *patterns: str) -> list[Path]:
-    if folder.is_file():
-        return [folder]
-    return [path for path in folder.glob("*") if not any(map(Path(path.name).match, patterns + HARMLESS))]
+def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+    with replacing(folder / SUMMARY) as temporary:
+        temporary.write_text(json.dumps(public(summary), indent=2, allow_nan=False) + "\n")
 
 
 def check_out(out: Path) -> None:
     """Refuse an OUT that holds anything that no run of ours put there."""
     if out.is_file():
         raise InputError(f"{out} is a file. Give a new or empty folder for the result.")
-    summary = summary_in(out)
-    own = (SUMMARY, *CONTENTS) if summary else CONTENTS if _complete_runs(out) else ()
-    foreign = _strays(out, WORK, *own) + _strays(out / WORK, LOCK, SCRATCH, ELSEWHERE, RUNS)
-    foreign += _strays(out / EDGES, PARTS) + _strays(out / STORE, *GROUPS, "zarr.json")
-    if summary and not summary.get("state"):
-        foreign += _strays(out / STATE)
-    if foreign:
-        raise InputError(
-            f"{out} holds {foreign[0].relative_to(out)}, which is not part of a streamcov result and is never "
-            "overwritten. Give a new or empty folder."
-        )
+    is_ours = summary_in(out) or _complete_runs(out)
+    for name in () if is_ours else (path.name for path in out.glob("*")):
+        if name != WORK and not owned.is_harmless(name):
+            raise _foreign(out, name)
+    for name in owned.sort_out(out, WORK)[1] if is_ours else [WORK] * (out / WORK).is_file():
+        raise _foreign(out, name)
+    for name in (path.name for path in (out / WORK).glob("*")):
+        if not any(map(Path(name).match, (f"{LOCK}*", f"{LEASE}*", ".*", SCRATCH, NOTES, RUNS, *owned.HARMLESS))):
+            raise _foreign(out, f"{WORK}/{name}")
+
+
+def _foreign(out: Path, name: str) -> InputError:
+    return InputError(
+        f"{out} holds {name}, which is not part of a streamcov result and is never overwritten. Move it away, or give "
+        "a new or empty folder."
+    )
 
 
 def _move_in(run: Path, out: Path) -> None:
-    result, contents = run / RESULT, json.loads((run / MANIFEST).read_bytes())
+    result = run / RESULT
     remove(run / JOURNAL)  # it must not outlive the parts that it vouches for
-    remove(out / SUMMARY)
-    for name in (*CONTENTS, SUMMARY):
-        if name not in contents:
-            remove(out / name)
-        elif (result / name).exists():
-            remove(out / name)
-            copy(result / name, out / name) if is_url(out) else (result / name).rename(out / name)
-    remove(result / SUMMARY)
+    if (result / owned.FILES).exists():  # it moves first, which marks that the earlier result is gone
+        for name in () if is_url(out) else (*CONTENTS, SUMMARY):
+            if (out / name).exists() and (result / name).exists():
+                shutil.copymode(out / name, result / name)
+        remove(out / SUMMARY)
+        owned.clear(out, WORK)
+    for name in (owned.FILES, *CONTENTS, SUMMARY):
+        if (result / name).exists():
+            move(result / name, out / name)
     remove(run)
 
 
@@ -100,24 +110,32 @@ class Claim:
     """OUT, held for one run."""
 
     out: Path
+    scratch: Path | None  # as --scratch gives it
     run: Path | None = None
-    scratch: Path | None = None
+    _roots: dict[str, Path] = field(default_factory=dict)
 
     @property
     def work(self) -> Path:
         return self.out / WORK
 
-    def new_scratch(self, parent: Path | None) -> Path:
-        """A folder that is removed at the end, or after a kill by the next run."""
-        if self.scratch is None:
-            self.scratch = new_folder(parent, SCRATCH_PREFIX, self.work / ELSEWHERE) if parent else self.work / SCRATCH
-        return new_folder(self.scratch)
+    def new_scratch(self, local: bool = False) -> Path:
+        """A folder that is removed at the end, or after a kill by the next run. Libraries may need a `local` one."""
+        name, parent = "", self.scratch
+        if local and is_url(parent or self.out):
+            name, parent = "-local", Path(tempfile.gettempdir())
+        if parent and name not in self._roots:
+            self._roots[name] = new_folder(parent, SCRATCH_PREFIX, self.work / NOTES.replace("*", name))
+        return new_folder(self._roots.get(name, self.work / SCRATCH))
 
     def clear_scratch(self) -> None:
-        note = self.work / ELSEWHERE
-        if note.exists() and (folder := as_path(note.read_text() or ".")).name.startswith(SCRATCH_PREFIX):
-            remove(folder)
-        remove(note)
+        for note in list(self.work.glob(NOTES)):
+            text = note.read_text()
+            if (name := Path(text).name).startswith(SCRATCH_PREFIX):
+                if not lacks_secret(text):
+                    remove(as_path(text))
+                elif self.scratch:
+                    remove(self.scratch / name)
+            remove(note)
         remove(self.work / SCRATCH)
 
     def begin(self, key: str) -> Path:
@@ -139,20 +157,29 @@ class Claim:
             for path in result.rglob(pattern):
                 remove(path)
         consolidate(result)
-        contents = [name for name in CONTENTS if (result / name).exists()]
-        for path, value in ((self.run / MANIFEST, [*contents, SUMMARY]), (result / SUMMARY, summary)):
-            with replacing(path) as temporary:
-                temporary.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n")
+        owned.write_list(result, [*files_under(result), SUMMARY])
+        write_summary(result, summary)
         _move_in(self.run, self.out)
+
+
+def _acquired(work: Path) -> BaseFileLock:
+    """The operating system frees the lock of a killed process. Where it has no locks, a lease runs out."""
+    lock: BaseFileLock = FileLock(work / LOCK, timeout=0, fallback_to_soft=False)
+    try:
+        lock.acquire()
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        lock = SoftFileLease(work / LEASE, lease_duration=LEASE_SECONDS, timeout=1.5 * LEASE_SECONDS)
+        lock.acquire()
+    return lock
 
 
 @contextmanager
 def _locked(out: Path) -> Iterator[None]:
-    """The operating system frees the lock of a killed process."""
     work, is_new = out / WORK, not out.exists()
     try:
-        lock = FileLock(make_folder(work) / LOCK, timeout=0)
-        lock.acquire()
+        lock = _acquired(make_folder(work))
     except Timeout:
         raise InputError(f"Another run is writing to {out}. Wait for it, or give another folder.") from None
     except (PermissionError, NotADirectoryError, FileNotFoundError) as error:
@@ -162,20 +189,21 @@ def _locked(out: Path) -> Iterator[None]:
     finally:
         with suppress(OSError):
             (work / LOCK).unlink()
+        lock.release()
+        with suppress(OSError):
             work.rmdir()
             if is_new:
                 out.rmdir()  # only if the run left nothing
-        lock.release()
 
 
 @contextmanager
-def claim(out: Path) -> Iterator[Claim]:
+def claim(out: Path, scratch: str | None = None) -> Iterator[Claim]:
     """A refused run takes its parts with it. Any other end leaves them for the rerun."""
     check_out(out)
     with ExitStack() as stack:
         if not is_url(out):
             stack.enter_context(_locked(out))
-        held = Claim(out)
+        held = Claim(out, as_path(scratch) if scratch else None)
         for run in _complete_runs(out):
             _move_in(run, out)
         for run in [run for run in held.work.glob(RUNS) if not (run / JOURNAL).exists()]:

@@ -39,13 +39,16 @@ class Labels:
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each position, and a column for each label."""
+        return self._rows(slice(None))
+
+    def _rows(self, positions: Positions | slice) -> pd.DataFrame:
         source = self._source
-        columns = {name: source.flat(label, source.variable_dims) for name, label in source.labels().items()}
+        columns = {name: source.flat(label, source.variable_dims)[positions] for name, label in source.labels().items()}
         order = sorted(columns, key=lambda name: (name not in NAME_LABELS, name not in self.status.dims, name))
         plain = {
             name: columns[name].astype(object) if columns[name].dtype.kind in "TU" else columns[name] for name in order
         }
-        return pd.DataFrame(plain, pd.RangeIndex(source.p), copy=False)
+        return pd.DataFrame(plain, pd.RangeIndex(source.p)[positions], copy=False)
 
     def plain_table(self) -> pd.DataFrame:
         """With text for the labels that are neither numbers nor times."""
@@ -53,7 +56,7 @@ class Labels:
 
     def names(self, positions: Positions) -> list[str]:
         """Short ones, for a reader."""
-        rows = self.table.iloc[positions]
+        rows = self._rows(positions)
         angles = {axis[:3]: name for axis in NAMES for name in rows if claim_to(axis, name, self.status[name].variable)}
         own = [name for name in rows if name in NAME_LABELS or name in self.status.dims or rows[name].dtype.kind == "O"]
         own = [name for name in own if name not in angles.values()]

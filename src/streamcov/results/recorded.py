@@ -1,8 +1,9 @@
-"""The options that give a stored result again."""
+"""The options and the files that give a stored result again."""
 
 from typing import Any
 
-from streamcov.options import Options, declarations
+from streamcov.options import TABLES, Options, declarations
+from streamcov.sources.genotypes import NON_REFERENCE
 
 
 def parts_of(summary: dict[str, Any]) -> tuple[str, ...]:
@@ -21,6 +22,22 @@ def recorded_options(summary: dict[str, Any]) -> dict[str, Any]:
     options = {name: stored.get(name, defaults[name]) for name in declarations(parts_of(summary))}
     if "ordered" not in stored and stored.get("taper") == "band" and summary["band"]["unit"] != "km":
         options["taper"] = defaults["taper"]  # which was the default then, and is what the default gives now
+    if "labels" not in stored and (summary["input"].get("dosage"), summary["input"]["dtype"]) == (
+        NON_REFERENCE,
+        "int8",
+    ):
+        options["var"] = ["GT"]  # dosages were not read then
     if "raised_from" in graph and (rule := tested_by(graph)):
         options |= {"threshold": rule, "raise_to": graph["threshold"]}
     return options
+
+
+def files_in(options: dict[str, Any]) -> list[str]:
+    """Those that recorded options name."""
+    tables = [options[name] for name in TABLES if isinstance(options[name], str) and options[name] != "a DataFrame"]
+    return tables + [text.partition("=@")[2] for text in options["select"] if "=@" in text]
+
+
+def input_paths(summary: dict[str, Any]) -> list[str]:
+    paths = summary["input"]["path"] or []
+    return [paths] if isinstance(paths, str) else paths

@@ -6,9 +6,11 @@ from typing import Any
 
 import xarray as xr
 
+from streamcov.errors import InputError
+from streamcov.results import owned
 from streamcov.results.band import Band
 from streamcov.results.describe import as_html, describe_result
-from streamcov.results.folder import REPORT
+from streamcov.results.folder import REPORT, WORK
 from streamcov.results.graph import Graph
 from streamcov.results.report.plots import Plots
 from streamcov.results.stored import Stored
@@ -41,7 +43,13 @@ class Result(Plots):
         """Write the report, by default as report.html in the result's folder, and give its path."""
         from streamcov.results.report.page import render  # Matplotlib is slow to import
 
-        target = as_path(path) if path else self._stored.folder / REPORT
+        usual = self._stored.folder / REPORT
+        if (target := as_path(path) if path else usual) != usual:
+            self._stored.check_target(target)
+        elif REPORT in owned.sort_out(self.path, WORK)[1]:
+            raise InputError(f"{usual} was not written by streamcov, and is never overwritten. Move it away.")
+        else:
+            owned.add(self.path, REPORT)
         with replacing(target) as temporary:
             temporary.write_text(render(self), "utf-8", "replace")
         return target

@@ -9,11 +9,14 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from streamcov.errors import InputError
-from streamcov.results.folder import read_summary
+from streamcov.errors import InputError, lacks_secret
+from streamcov.results.folder import read_summary, summary_in
 from streamcov.results.labels import Labels
+from streamcov.results.recorded import files_in, input_paths, recorded_options
 from streamcov.results.store import read_group
 from streamcov.runtime.resources import memory_limit, size_text
+from streamcov.sources.files import file_set
+from streamcov.storage import as_path, is_url, is_within
 
 
 class InputLost(InputError):
@@ -48,6 +51,16 @@ class Stored:
     @cached_property
     def labels(self) -> Labels:
         return Labels(self.variables["status"])
+
+    def check_target(self, path: Path) -> None:
+        """Refuse to write a file over an input, or into a result."""
+        for name in input_paths(self.summary) + files_in(recorded_options(self.summary)):
+            if lacks_secret(name) or is_url(name) != is_url(path):
+                continue
+            if any(is_within(path, file) for file in file_set(as_path(name))):
+                raise InputError(f"{path} is a part of the input, which is never written over. Give another name.")
+        if is_within(path, self.path) or summary_in(path.parent):
+            raise InputError(f"{path} is inside a result, which holds only its own files. Give a name outside it.")
 
     def _moments(self, positions: NDArray[np.intp]) -> NDArray[np.float64]:
         mean, variance = (self.variables[name].values.ravel()[positions] for name in ("mean", "variance"))

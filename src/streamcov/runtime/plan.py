@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError
 from streamcov.runtime.grid import Grid
 from streamcov.runtime.resources import Resources, size_text
+from streamcov.sources.limits import OBSERVATION_BYTES
 
 LEAST_TASK_BYTES = 28_000_000  # the smallest tiles worth computing, with their panels
 MOST_TASK_BYTES = 400_000_000  # larger tasks are no faster
 ROOMY_TASK_BYTES = 64_000_000  # below this, tasks lose more than staging in memory gains
 VARIABLE_BYTES = 128  # the per-variable vectors that last through a run
-OBSERVATION_BYTES = 80  # one whole variable in a task, with its Fourier transform
 CODE_BYTES = 1.05  # an 8-bit level, with its share of headers and padding
 CACHED_BOX_BYTES = 16_000_000
 

@@ -1,5 +1,7 @@
 """What a run may use."""
 
+import ctypes
+import platform
 import runpy
 from dataclasses import dataclass
 from functools import cache
@@ -22,6 +24,12 @@ def memory_limit() -> int:
     # Dask's module for this stands alone, and importing its package would take a tenth of a small run.
     package = cast(Any, find_spec("distributed"))
     return runpy.run_path(str(Path(package.origin).with_name("system.py")))["MEMORY_LIMIT"]
+
+
+def release_freed() -> None:
+    """glibc keeps what each thread has freed, which the next step's other arrays often cannot use."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def size_text(n_bytes: float) -> str:

@@ -21,7 +21,7 @@ USED, EMPTY, CONSTANT, INFINITE = range(4)
 # The moments are those of the present values divided by 2**exponent. `peak` is the largest size in
 # standard deviations.
 RECORD = np.dtype(
-    [("status", "i1"), ("exponent", "i2"), ("count", "i4"), ("peak", "f4")]
+    [("status", "i1"), ("exponent", "i2"), ("count", "i4"), ("peak", "f4"), ("low", "f4"), ("high", "f4")]
     + [(name, "f8") for name in ("centre", "drift", "deviation", "skewness", "kurtosis")]
 )
 Records = NDArray[np.void]
@@ -37,6 +37,8 @@ def _range(x: Values) -> tuple[Floats, Floats]:
 def records_of(x: Values) -> Records:
     """A RECORD for each row of `x`."""
     records, (low, high) = np.zeros(len(x), RECORD), _range(x)
+    with np.errstate(over="ignore"):
+        records["low"], records["high"] = low, high
     records["exponent"] = np.frexp(np.maximum(-low, high))[1].clip(-1020, 1020)
     units = np.ldexp(1.0, -records["exponent"])
     records["count"], centre, drift, second, third, fourth = central_moments(x, units).T

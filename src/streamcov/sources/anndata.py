@@ -1,12 +1,14 @@
-"""AnnData as .h5ad or Zarr: dense, CSR or CSC. Sparse matrices are made dense a box at a time."""
+"""AnnData as .h5ad, Zarr or an object, and SciPy's arrays. Sparse matrices are made dense a box at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 import xarray as xr
 import zarr
@@ -17,9 +19,12 @@ from streamcov.sources.lazy import Box, contiguous_chunks, lazy_variable
 from streamcov.sources.limits import checked_labels
 from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import SAMPLE, Source, extra, frame_of
+from streamcov.storage import as_path
 
 Opener = Callable[[], AbstractContextManager[Any]]  # gives the root, whose members h5py and Zarr index alike
+Columns = Mapping[str, Callable[[], Any]]  # each is read when it is called
 DIMS = ("obs", "genes")
+BLOCK_VALUES = 2**22
 
 
 def h5ad_opener(path: Path) -> Opener:
@@ -58,57 +63,147 @@ def _matrix(opener: Opener, root: Any, name: str) -> xr.Variable:
     attrs = dict(stored.attrs)
     shape = tuple(map(int, attrs["shape" if "shape" in attrs else "h5sparse_shape"]))
     by_column = str(attrs.get("encoding-type", attrs.get("h5sparse_format"))).startswith("csc")
+    return sparse_variable(opener, name, shape, by_column, stored["data"].dtype)
+
+
+def sparse_variable(opener: Opener, name: str, shape: tuple[int, ...], by_column: bool, dtype: Any) -> xr.Variable:
+    """Of the group with `data`, `indices` and `indptr`."""
     width = shape[not by_column]
     lines = contiguous_chunks((shape[by_column], width))[0], width
     read = partial(_read_sparse, opener, name, by_column, width)
-    return lazy_variable(
-        read, list(zip(DIMS, shape, strict=True)), stored["data"].dtype, lines[:: -1 if by_column else 1]
-    )
+    return lazy_variable(read, list(zip(DIMS, shape, strict=True)), dtype, lines[:: -1 if by_column else 1])
 
 
 def _whole(stored: Any) -> Any:
     return checked_labels(stored, getattr(stored, "name", "of obs or var"))[:]
 
 
-def _column(stored: Any) -> Any:
+def read_column(stored: Any) -> Any:
     if not hasattr(stored, "dtype"):  # categorical or nullable
         if "categories" in stored:
-            return np.append(_column(stored["categories"]).astype(object), "")[_column(stored["codes"])]
-        values = _column(stored["values"])
-        return np.where(_column(stored["mask"]), "" if values.dtype == object else np.nan, values)
+            return np.append(read_column(stored["categories"]).astype(object), "")[read_column(stored["codes"])]
+        values = read_column(stored["values"])
+        return np.where(read_column(stored["mask"]), "" if values.dtype == object else np.nan, values)
     values = np.asarray(_whole(stored))
     if values.dtype.kind in "biuf":
         return values
     return np.array([text.decode() if isinstance(text, bytes) else str(text) for text in values], object)
 
 
-def _annotations(table: Any, index_name: str, wanted: set[str]) -> Iterator[tuple[str, Any]]:
-    if hasattr(table, "dtype"):  # the layout before anndata 0.7: one array of records
-        yield index_name, _column(_whole(table)[table.dtype.names[0]])
-        return
-    yield index_name, _column(table[table.attrs["_index"]])
-    yield from ((name, _column(table[name])) for name in table.attrs["column-order"] if name.lower() in wanted)
+def _categorical(codes: Any, categories: Any) -> Any:
+    return read_column({"codes": codes, "categories": categories})
+
+
+def _annotations(root: Any, path: str) -> tuple[Any, Columns]:
+    """The index, and the other columns. Earlier layouts keep a column's categories elsewhere."""
+    table = root[path]
+    if hasattr(table, "dtype"):  # before anndata 0.7: one array of records
+        records, (index, *names) = _whole(table), table.dtype.names
+        table, levels = {name: records[name] for name in records.dtype.names}, "uns/{}_categories"
+    else:
+        index, names, levels = table.attrs["_index"], table.attrs["column-order"], f"{path}/__categories/{{}}"
+
+    def column(name: str) -> Any:
+        has_levels = levels.format(name) in root
+        return _categorical(table[name], root[levels.format(name)]) if has_levels else read_column(table[name])
+
+    return read_column(table[index]), {name: partial(column, name) for name in names}
+
+
+def _of_frame(frame: pd.DataFrame) -> tuple[Any, Columns]:
+    def column(name: Any) -> Any:
+        values = frame[name]
+        if values.dtype.kind in "biuf":
+            return (
+                values.to_numpy(float, na_value=np.nan)
+                if values.hasnans
+                else values.to_numpy().astype(values.dtype.type)
+            )
+        return values.astype(str).where(values.notna(), "").to_numpy(object)
+
+    return frame.index.astype(str).to_numpy(object), {str(name): partial(column, name) for name in frame}
+
+
+def _chosen(choices: Iterable[str], options: Options, title: str) -> str:
+    name = (options.var or ("X",))[0].removeprefix("layers/").removesuffix(".X").removesuffix("/X")
+    if name not in choices or len(options.var) > 1:
+        raise InputError(f"Give --var one of the matrices in {title}: {', '.join(choices) or 'it has none'}.")
+    return name
+
+
+def cell_source(
+    values: Mosaic, sides: Iterable[tuple[Any, Columns]], name: str, options: Options, title: str
+) -> Source:
+    """`sides` are the cells' and the genes' names and columns. The columns that an option names come along."""
+    wanted = {text.partition("=")[0].strip("&! ").lower() for text in (*options.select, options.distance)}
+    wanted |= {name.lower() for name in options.covariates} if isinstance(options.covariates, tuple) else set()
+    labels, others = dict[str, Any](), list[str]()
+    for dim, key, (index, columns) in zip(DIMS, (SAMPLE, DIMS[1]), sides, strict=False):
+        others += columns
+        labels = {name: (dim, read()) for name, read in columns.items() if name.lower() in wanted} | labels
+        labels[key] = dim, index
+    if any(len(column) != values.sizes[dim] for dim, column in labels.values()):
+        raise InputError(f"In {title}, the cells or the genes do not match the matrix in number. Write the file again.")
+    if set(options.dim) - set(DIMS) or len(options.dim) > 1:
+        raise InputError(f"Give --dim one of: {', '.join(DIMS)}.")
+    return Source(
+        values=values,
+        frame=frame_of(labels),
+        observation_dims=options.dim or (DIMS[options.transpose],),
+        ordered=False,
+        var=(name,),
+        other_labels=tuple(others),
+    )
 
 
 def anndata_source(opener: Opener, options: Options, title: str) -> Source:
-    """Of the columns of `obs` and `var`, those that --select names come along."""
     with opener() as root:
         raw = "raw." if "raw.X" in root else "raw/"
         layers = {name: f"layers/{name}" for name in (root["layers"] if "layers" in root else ())}  # noqa: SIM401
         choices = {name: path for name, path in {"X": "X", "raw": f"{raw}X", **layers}.items() if path in root}
-        name = (options.var or ("X",))[0].removeprefix("layers/").removesuffix(".X").removesuffix("/X")
-        if name not in choices or len(options.var) > 1:
-            raise InputError(f"Give --var one of the matrices in {title}: {', '.join(choices) or 'it has none'}.")
-        wanted = {selection.partition("=")[0].rstrip("!").strip().lower() for selection in options.select}
-        matrix = _matrix(opener, root, choices[name])
-        labels = {k: (DIMS[0], column) for k, column in _annotations(root["obs"], SAMPLE, wanted)}
-        genes = root[f"{raw}var" if name == "raw" else "var"]
-        labels |= {k: (DIMS[1], column) for k, column in _annotations(genes, DIMS[1], wanted)}
-    if any(len(column) != matrix.sizes[dim] for dim, column in labels.values()):
-        raise InputError(f"In {title}, obs or var does not match the matrix {name} in length. Write the file again.")
-    if set(options.dim) - set(DIMS) or len(options.dim) > 1:
-        raise InputError(f"Give --dim one of: {', '.join(DIMS)}.")
-    observations = options.dim or (DIMS[options.transpose],)
-    return Source(
-        values=Mosaic.of(matrix), frame=frame_of(labels), observation_dims=observations, ordered=False, var=(name,)
+        name = _chosen(choices, options, title)
+        sides = _annotations(root, "obs"), _annotations(root, f"{raw}var" if name == "raw" else "var")
+        return cell_source(Mosaic.of(_matrix(opener, root, choices[name])), sides, name, options, title)
+
+
+def _in_blocks(matrix: Any) -> Mosaic:
+    """Each is a view of a few of a sparse matrix's lines, so that a task on a cluster is sent only its own."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not min(matrix.shape):
+        raise InputError(
+            f"The sparse array has the shape {matrix.shape} and {matrix.dtype} values. Give a real matrix."
+        )
+    matrix, blocks = matrix if matrix.format == "csc" else matrix.tocsr(), []
+    by_column, width = matrix.format == "csc", matrix.shape[matrix.format != "csc"]
+    for first in range(0, len(matrix.indptr) - 1, step := max(1, BLOCK_VALUES // width)):
+        starts = matrix.indptr[first : first + step + 1]
+        own, shape = slice(starts[0], starts[-1]), (len(starts) - 1, width)[:: -1 if by_column else 1]
+        parts = {"data": matrix.data[own], "indices": matrix.indices[own], "indptr": starts - starts[0]}
+        blocks.append(Mosaic.of(sparse_variable(partial(nullcontext, {"": parts}), "", shape, by_column, matrix.dtype)))
+    return Mosaic.join(blocks, DIMS[by_column])
+
+
+def sparse_source(matrix: Any, options: Options) -> Source:
+    return replace(
+        cell_source(_in_blocks(matrix), (), _chosen(["X"], options, "the data"), options, "the data"), ordered=None
     )
+
+
+def object_source(data: Any, options: Options) -> Source:
+    if data.isbacked and data.is_view:
+        raise InputError("A view of a backed AnnData cannot be read by parts. Give the whole of it, with select.")
+    choices = {"X": data, "raw": data.raw, **dict.fromkeys(data.layers, data)}
+    name = _chosen([name for name, owner in choices.items() if owner is not None], options, "the data")
+    sides = _of_frame(data.obs), _of_frame(choices[name].var)
+    if name in ("X", "raw") and data.isbacked:
+        values = anndata_source(h5ad_opener(as_path(data.filename)), options, "the data").values
+    else:
+        matrix = choices[name].X if name in ("X", "raw") else data.layers[name]
+        if matrix is None:
+            raise InputError(f"The AnnData has no X. Give --var one of its layers: {', '.join(data.layers) or 'none'}.")
+        is_lazy = hasattr(matrix, "dask")
+        values = (
+            _in_blocks(matrix)
+            if hasattr(matrix, "tocsr")
+            else Mosaic.of(xr.Variable(DIMS, matrix if is_lazy else np.asarray(matrix)))
+        )
+    return cell_source(values, sides, name, options, "the data")

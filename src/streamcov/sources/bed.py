@@ -5,13 +5,20 @@ from pathlib import Path
 from typing import Any
 
 from streamcov.errors import InputError
-from streamcov.sources.genotypes import SAMPLES, VARIANTS, companion, genotype_source, read_listing, variant_chunks
+from streamcov.sources.files import companion
+from streamcov.sources.genotypes import (
+    BIM,
+    FAM,
+    SAMPLES,
+    VARIANTS,
+    field_of,
+    plink_source,
+    read_listing,
+    variant_chunks,
+)
 from streamcov.sources.lazy import Box, lazy_variable
-from streamcov.sources.mosaic import Mosaic
-from streamcov.sources.source import CONTIG, POSITION, Request, Source, extra
+from streamcov.sources.source import Request, Source, extra
 
-BIM = [CONTIG, "id", "cM", POSITION, "alt", "ref"]
-FAM = ["family", "id", "father", "mother", "sex", "phenotype"]
 MAGIC = b"\x6c\x1b\x01"
 
 
@@ -23,8 +30,9 @@ def _read(path: Path, n: int, p: int, box: Box) -> Any:
 
 def open_bed(path: Path, request: Request) -> Source:
     extra("bed_reader", path)
+    field_of(request.options, ("GT",))
     bim, fam = companion(path, ".bim"), companion(path, ".fam")
-    variants, samples = read_listing(bim, BIM, {"cM": "f8", POSITION: "i8"}), read_listing(fam, FAM, {})["id"]
+    variants, samples = read_listing(bim, BIM), read_listing(fam, FAM)
     n, p, size = len(samples), len(variants), path.stat().st_size
     with path.open("rb") as file:
         if file.read(3) != MAGIC:
@@ -36,4 +44,4 @@ def open_bed(path: Path, request: Request) -> Source:
         )
     dosages = lazy_variable(partial(_read, path, n, p), [(VARIANTS, p), (SAMPLES, n)], "i1", variant_chunks(n))
     dosage = "the number of copies of allele 1 (the label alt)"
-    return genotype_source(Mosaic.of(dosages), {name: variants[name] for name in BIM}, samples, dosage, request.options)
+    return plink_source(dosages, variants, samples, dosage, request.options)

@@ -5,9 +5,8 @@ import posixpath
 import xarray as xr
 
 from streamcov.errors import InputError
-from streamcov.sources.source import holds_times
+from streamcov.sources.source import TIME_NAMES, holds_times
 
-TIMES = {"time", "times", "t", "valid_time", "date", "datetime", "timestamp"}
 MEMBERS = {"member", "members", "member_id", "realization", "realisation", "number", "ensemble", "ens"}
 SAMPLES = {"sample", "samples", "obs", "observation", "observations", "individual", "individuals"}
 SUBJECTS = {"sample", "samples", "individual", "individuals", "cell", "cells"}
@@ -16,7 +15,7 @@ GENETIC = {"variant", "variants", "snp", "snps", "gene", "genes"}
 
 def is_time(name: str, coordinate: xr.Variable) -> bool:
     return (
-        name.lower() in TIMES
+        name.lower() in TIME_NAMES
         or holds_times(coordinate)
         or coordinate.attrs.get("axis") == "T"
         or " since " in str(coordinate.attrs.get("units"))
@@ -24,7 +23,9 @@ def is_time(name: str, coordinate: xr.Variable) -> bool:
 
 
 def _is_time(array: xr.DataArray, dim: str) -> bool:
-    return is_time(dim, array.coords[dim].variable) if dim in array.coords else dim.lower() in TIMES
+    along = {str(name): c.variable for name, c in array.coords.items() if c.dims == (dim,)}
+    is_dated = any(name.lower() in TIME_NAMES and holds_times(c) for name, c in along.items())
+    return is_dated or (is_time(dim, along[dim]) if dim in along else dim.lower() in TIME_NAMES)
 
 
 def _likely_dims(array: xr.DataArray) -> list[str]:

@@ -17,6 +17,7 @@ NAMES = {
     | {"tlon", "tlong", "lon_rho"},
 }
 COMPASS = {"latitude": ("north", "n"), "longitude": ("east", "e")}
+DRIFT_DEGREES = 0.05  # by which the copies of one grid may differ, where a file repeats it for every time
 COLUMNS = {"chr": CONTIG, "chrom": CONTIG, "chromosome": CONTIG, "pos": POSITION, "bp": POSITION, "cm": "cM"}
 
 
@@ -29,6 +30,10 @@ def claim_to(axis: str, name: Any, variable: xr.Variable) -> int:
         return 1
     in_degrees = units.startswith("degree") and units.removeprefix("degree").lstrip("s_ ") in COMPASS[axis]
     return 2 * (standard == axis or in_degrees) + 2 * (str(name).lower().split("(")[0].strip() in NAMES[axis])
+
+
+def is_angle(name: Any, variable: xr.Variable) -> bool:
+    return any(claim_to(axis, name, variable) for axis in NAMES)
 
 
 def geographic(coordinates: Mapping[Any, xr.Variable]) -> tuple[xr.Variable, xr.Variable] | None:

@@ -1,19 +1,31 @@
 """What the genotype formats share."""
 
+import csv
+import io
+import itertools
 import warnings
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.options import Options
+from streamcov.sources.lazy import Box, lazy_variable
 from streamcov.sources.mosaic import Mosaic
-from streamcov.sources.source import CONTIG, POSITION, SAMPLE, Source, frame_of
+from streamcov.sources.source import CONTIG, FAMILY, POSITION, SAMPLE, Ploidy, Source, frame_of, plain_contig
 
 VARIANTS, SAMPLES = "variants", "samples"
 NON_REFERENCE = "the number of non-reference alleles"
+IMPUTED = "the expected number of non-reference alleles (the field DS)"
+FIELDS = {"gt": "GT", "call_genotype": "GT", "ds": "DS", "call_ds": "DS", "call_dosage": "DS"}
+BIM = [[CONTIG, "id", "cM", POSITION, "alt", "ref"], [CONTIG, "id", POSITION, "alt", "ref"]]
+FAM = [[FAMILY, SAMPLE, "father", "mother", "sex", "phenotype"], [FAMILY, SAMPLE, "father", "mother", "sex"]]
 
 
 def variant_chunks(n_samples: int) -> tuple[int, int]:
@@ -21,48 +33,95 @@ def variant_chunks(n_samples: int) -> tuple[int, int]:
     return max(1, 2**18 // max(1, n_samples)), max(1, n_samples)
 
 
-def companion(path: Path, *suffixes: str) -> Path:
-    for suffix in suffixes:
-        for candidate in (path.with_suffix(suffix), path.with_suffix(suffix.upper())):
-            if candidate.exists():
-                return candidate
-    raise InputError(f"{path} needs {path.with_suffix(suffixes[0])} beside it. Copy the whole file set.")
+def read_listing(path: Path, layouts: list[list[str]], renamed: dict[str, str] | None = None) -> pd.DataFrame:
+    """A PLINK table of variants or samples, perhaps compressed.
 
-
-def read_listing(path: Path, names: list[str], numbers: dict[str, str], skipped: int = 0) -> pd.DataFrame:
-    """A PLINK table of variants or samples. Columns are text, but for `numbers`."""
+    Lines with ## may come first, and then a header with #. Without one, it has the first of the `layouts` that fits.
+    """
+    with io.TextIOWrapper(pa.input_stream(path), "utf-8", "replace") as lines:
+        heading = list(itertools.takewhile(lambda line: line.startswith("#"), lines))
+    with io.TextIOWrapper(pa.input_stream(path), "utf-8", "replace") as lines:
+        width = len(next(filter(str.strip, itertools.islice(lines, len(heading), None)), "").split())
+    names = next((names for names in layouts if len(names) <= width), layouts[0])
+    if heading and not heading[-1].startswith("##"):
+        names = [(renamed or {}).get(name, name) for name in heading[-1].lstrip("#").split()]
+    types: Any = {name: "f8" if name in (POSITION, "cM") else object for name in names}
+    settings: Any = {"skiprows": len(heading), "na_filter": False, "index_col": False, "quoting": csv.QUOTE_NONE}
     try:
-        types: Any = dict.fromkeys(names, object) | numbers
         with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):  # of further columns
             table = pd.read_csv(
-                path, sep=r"\s+", names=names, dtype=types, skiprows=skipped, na_filter=False, index_col=False
+                pa.input_stream(path), sep=r"\s+", names=names, usecols=range(len(names)), dtype=types, **settings
             )
     except ValueError as error:
         raise InputError(f"Cannot read {path} as the columns {' '.join(names)}: {error}. Copy it again.") from error
     if (short := table[names[-1]] == "").any():
-        raise InputError(f"Line {short.argmax() + skipped + 1} of {path} has too few columns. Copy it again.")
-    return table
+        raise InputError(f"Line {short.argmax() + len(heading) + 1} of {path} has too few columns. Copy it again.")
+    return table.astype({POSITION: "i8"}) if POSITION in table else table
 
 
-def genotype_source(dosages: Mosaic, variants: dict[str, Any], samples: Any, dosage: str, options: Options) -> Source:
-    """`variants` has the contig and the position, and whatever else the format knows."""
+def field_of(options: Options, fields: tuple[str, ...]) -> str:
+    """Of those that a file has, the one that --var names, or else the first."""
+    asked = [FIELDS.get(name.lower(), name) for name in options.var]
+    if asked[1:] or not set(asked) <= set(fields):
+        raise InputError(
+            f"These genotypes have no field {options.var[-1]!r}. Give --var {' or '.join(fields)}, or leave it out."
+        )
+    return (asked or fields)[0]
+
+
+def _outer(haploid: NDArray[np.bool_], males: NDArray[np.bool_], box: Box) -> Any:
+    return 2 - (haploid[box[0], None] & males[box[1]]).astype(np.int8)
+
+
+def plink_ploidy(contigs: Any, samples: pd.DataFrame) -> Ploidy:
+    """PLINK's files store a male's one X or Y as two."""
+    codes, names = pd.factorize(contigs)
+    haploid = np.isin([plain_contig(name) for name in names], ("x", "y"))[codes]
+    males = (
+        np.asarray(samples["sex"].str.upper().isin(["1", "M"])) if "sex" in samples else np.zeros(len(samples), bool)
+    )
+    sizes = [(VARIANTS, len(haploid)), (SAMPLES, len(males))]
+    values = lazy_variable(partial(_outer, haploid, males), sizes, "i1", variant_chunks(len(males)))
+    return Ploidy(Mosaic.of(values), haploid & males.any())
+
+
+def genotype_source(
+    dosages: Mosaic, variants: dict[str, Any], samples: dict[str, Any], dosage: str, options: Options
+) -> Source:
+    """`variants` has the contig and the position, and both have whatever labels the format knows."""
     if options.transpose or set(options.dim) - {SAMPLES, "sample"}:
         raise InputError("The observations of genotypes are the samples. Leave out --dim and --transpose.")
-    if set(options.var) - {"call_genotype"}:
-        raise InputError("Genotype files are read as dosages of their calls. Leave out --var.")
     labels = {name: (VARIANTS, _plain(column)) for name, column in variants.items()}
-    contigs, positions = labels[CONTIG][1], labels[POSITION][1]
-    runs = contigs[np.append(True, contigs[1:] != contigs[:-1])] if len(contigs) else contigs
-    unsorted = len(set(runs)) < len(runs) or ((np.diff(positions) < 0) & (contigs[1:] == contigs[:-1])).any()
+    labels |= {name: (SAMPLES, _plain(column)) for name, column in samples.items()}
     return Source(
         values=dosages,
-        frame=frame_of(labels | ({} if samples is None else {SAMPLE: (SAMPLES, _plain(samples))})),
+        frame=frame_of(labels),
         observation_dims=(SAMPLES,),
         ordered=False,
         genotypes=True,
         details={"dosage": dosage},
-        notes=("The variants are not sorted by position, and index lags follow the file's order.",) * bool(unsorted),
     )
+
+
+def plink_source(dosages: Any, variants: pd.DataFrame, samples: pd.DataFrame, dosage: str, options: Options) -> Source:
+    ids = {name: samples[name] for name in (SAMPLE, FAMILY) if name in samples}
+    labels = {name: variants[name] for name in BIM[0] if name in variants}
+    ploidy = plink_ploidy(variants[CONTIG], samples) if options.maf else None
+    return replace(genotype_source(Mosaic.of(dosages), labels, ids, dosage, options), unplaced="0", ploidy=ploidy)
+
+
+def without_excluded(source: Source) -> Source:
+    """PLINK leaves out a variant whose position is negative. This also notes if the others are not sorted."""
+    if not source.genotypes:
+        return source
+    kept = source.labels()[POSITION].values >= 0
+    notes = [f"{np.sum(~kept):,} variants with negative positions are left out, as by PLINK."] * (not kept.all())
+    source = source.take(VARIANTS, kept)
+    contigs, positions = source.contig_numbers, source.labels()[POSITION].values
+    runs = contigs[np.diff(contigs, prepend=-1) != 0]
+    if len(set(runs)) < len(runs) or ((np.diff(positions) < 0) & (np.diff(contigs) == 0)).any():
+        notes.append("The variants are not sorted by position, and index lags follow the file's order.")
+    return replace(source, notes=(*source.notes, *notes))
 
 
 def _plain(column: Any) -> Any:

@@ -1,6 +1,7 @@
 """Anything that can read a box, as a lazy xarray variable."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -55,3 +56,30 @@ def contiguous_chunks(shape: Sequence[int], fortran: bool = False) -> tuple[int,
         chunks.append(max(1, min(size, room)))
         room //= max(1, size)
     return tuple(chunks if fortran else reversed(chunks))
+
+
+def chunk_sizes(variable: xr.Variable) -> tuple[int | tuple[int, ...], ...]:
+    if variable.chunks:
+        return variable.chunks
+    if variable._in_memory:  # its encoding may still describe the file that it came from
+        return contiguous_chunks(variable.shape, np.isfortran(variable.values))
+    if preferred := variable.encoding.get("preferred_chunks"):
+        return tuple(max(1, preferred.get(dim, size)) for dim, size in variable.sizes.items())
+    return contiguous_chunks(variable.shape)
+
+
+def _read_mapped(function: Callable[..., Any], variables: Sequence[xr.Variable], box: Box) -> NDArray[Any]:
+    return function(*(variable[box].values for variable in variables))
+
+
+def mapped(function: Callable[..., Any], *variables: xr.Variable) -> xr.Variable:
+    """An elementwise function of variables with one shape, as lazy as they are."""
+    first = variables[0]
+    if first.chunks or first._in_memory:
+        return xr.Variable(first.dims, function(*(variable.data for variable in variables)))
+    dtype, chunks = (
+        function(*(np.zeros(0, variable.dtype) for variable in variables)).dtype,
+        np.ravel(chunk_sizes(first)),
+    )
+    sizes = [(str(dim), size) for dim, size in first.sizes.items()]
+    return lazy_variable(partial(_read_mapped, function, variables), sizes, dtype, chunks.tolist())

@@ -9,6 +9,7 @@ FEWEST_OBSERVATIONS = 4  # SURE's constants need n > 3
 MOST_OBSERVATIONS = 100_000_000
 MOST_VARIABLES = 20_000_000
 MOST_CHUNKS = 10_000_000
+OBSERVATION_BYTES = 80  # of memory: one whole variable in a task, with its Fourier transform
 MOST_LABELS = 1_000_000_000  # values of one coordinate, which may have several dimensions
 
 
@@ -17,6 +18,14 @@ def checked_labels(stored: Any, name: Any) -> Any:
     if (size := math.prod(stored.shape)) > MOST_LABELS:
         raise InputError(f"The labels {name} have {size:,} values; the limit is {MOST_LABELS:,}. Store a subset.")
     return stored
+
+
+def check_memory(needed: int, memory: int, what: str) -> None:
+    if needed > memory:
+        raise InputError(
+            f"{memory / 1e6:,.0f}MB of memory is too little for {what}. "
+            f"Give --memory {math.ceil(needed / 1e6)}MB or more."
+        )
 
 
 def check_size(n: int, p: int, where: str, least: int = FEWEST_OBSERVATIONS) -> None:

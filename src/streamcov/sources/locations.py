@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.sources.coordinates import geographic
-from streamcov.sources.source import CONTIG, POSITION, Source
+from streamcov.sources.source import POSITION, Source
 
 Floats = NDArray[np.float64]
 INDEX, KM = "index", "km"
@@ -36,12 +36,8 @@ class Locations:
 
 def _fixed(source: Source) -> dict[str, xr.Variable]:
     """The coordinates that do not change from one observation to the next."""
-    fixed = {}
-    for name, coordinate in source.frame.variables.items():
-        first = coordinate.isel(dict.fromkeys(source.observation_dims, 0), missing_dims="ignore")
-        if first.ndim == coordinate.ndim or (first.ndim and first.broadcast_equals(coordinate)):
-            fixed[str(name)] = first
-    return fixed
+    variables = source.frame.variables.items()
+    return {str(name): c for name, c in variables if not set(c.dims) & set(source.observation_dims)}
 
 
 def unit_vectors(latitude: Any, longitude: Any) -> Floats:
@@ -99,8 +95,7 @@ def _along(source: Source, name: str) -> Locations:
     values = pd.to_numeric(values, errors="coerce") if values.dtype.kind in "OU" else values
     if values.dtype.kind not in "iuf" or np.isnan(values).all():
         raise InputError(f"The coordinate {key!r} of {source.title} holds no numbers. Give another --distance.")
-    contigs = source.flat(labels[CONTIG], source.variable_dims) if CONTIG in labels else np.zeros(source.p)
-    return _on_line("bp" if key == POSITION else key, values, pd.factorize(contigs)[0])
+    return _on_line("bp" if key == POSITION else key, values, source.contig_numbers)
 
 
 def _spread_out(locations: Locations) -> bool:

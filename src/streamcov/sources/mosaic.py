@@ -11,22 +11,12 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from streamcov.errors import InputError
+from streamcov.errors import InputError, cause
 from streamcov.kernels.moments import MISSING_CALL
-from streamcov.sources.lazy import Box, contiguous_chunks
+from streamcov.sources.lazy import Box, chunk_sizes
 from streamcov.sources.limits import MOST_CHUNKS
 
 RETRY_SECONDS = (0.1, 0.4, 1.0)
-
-
-def _chunk_sizes(variable: xr.Variable) -> tuple[int | tuple[int, ...], ...]:
-    if variable.chunks:
-        return variable.chunks
-    if variable._in_memory:  # its encoding may still describe the file that it came from
-        return contiguous_chunks(variable.shape, np.isfortran(variable.values))
-    if preferred := variable.encoding.get("preferred_chunks"):
-        return tuple(max(1, preferred.get(dim, size)) for dim, size in variable.sizes.items())
-    return contiguous_chunks(variable.shape)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,15 +48,21 @@ def _fetched(piece: Any, title: str, pauses: Sequence[float] = RETRY_SECONDS) ->
             raise InputError(
                 f"Cannot read {title}, in {len(RETRY_SECONDS) + 1} tries: {error}. Check that it is whole, and that "
                 "every worker can reach it."
-            ) from error
+            ) from cause(error, title)
     time.sleep(pauses[0])
     return _fetched(piece, title, pauses[1:])
+
+
+def _equal(piece: NDArray[Any], value: float) -> NDArray[np.bool_]:
+    """The value may have been float32, or packed, before it was stored in this type."""
+    is_rounded = abs(value) >= 1e19 or (piece.dtype == np.float64 and value % 1)
+    return np.isclose(piece, value, 3e-7, 0) if is_rounded else piece == value
 
 
 def _with_gaps(piece: NDArray[Any], dtype: np.dtype[Any], na_values: Sequence[float]) -> NDArray[Any]:
     values = piece.astype(dtype, copy=False)
     for value in na_values:  # compared in the input's own type, as the user sees it printed
-        values = np.where(piece == value, dtype.type(MISSING_CALL if dtype == np.int8 else np.nan), values)
+        values = np.where(_equal(piece, value), dtype.type(MISSING_CALL if dtype == np.int8 else np.nan), values)
     return values
 
 
@@ -94,6 +90,13 @@ class Mosaic:
             start += mosaic.sizes.get(dim, 1)
         return cls(dims, tuple(block for mosaic in mosaics for block in mosaic.blocks), np.concatenate(corners))
 
+    def reordered(self, dim: str, positions: NDArray[np.intp]) -> "Mosaic":
+        """Each block must span `dim`."""
+        blocks = tuple(block.isel({dim: positions}) for block in self.blocks)
+        for block in blocks:  # any part of it may now need every chunk
+            block.encoding["preferred_chunks"] = block.encoding.get("preferred_chunks", {}) | {dim: len(positions)}
+        return Mosaic(self.dims, blocks, self.corners)
+
     @cached_property
     def _ends(self) -> NDArray[np.int64]:
         return self.corners + np.array([[block.sizes.get(dim, 1) for dim in self.dims] for block in self.blocks])
@@ -119,7 +122,7 @@ class Mosaic:
         """Where every block's chunks along `dim` begin and end."""
         edges = []
         for block, start in zip(self.blocks, self.corners[:, self.dims.index(dim)], strict=True):
-            size, steps = block.sizes.get(dim, 1), dict(zip(block.dims, _chunk_sizes(block), strict=True)).get(dim, 1)
+            size, steps = block.sizes.get(dim, 1), dict(zip(block.dims, chunk_sizes(block), strict=True)).get(dim, 1)
             if not isinstance(steps, tuple) and math.ceil(size / steps) > MOST_CHUNKS:
                 raise InputError(f"There are over {MOST_CHUNKS:,} chunks along {dim}. Store the input in larger ones.")
             own = np.cumsum((0, *steps)) if isinstance(steps, tuple) else np.append(np.arange(0, size, steps), size)

@@ -39,8 +39,9 @@ def _variable(path: Path, stored: Any) -> xr.Variable:
     dtype, chunks = np.dtype(object if stored.dtype is str else stored.dtype), stored.chunking()
     if stored.dimensions == (stored.name,):
         return xr.Variable(stored.dimensions, checked_labels(stored, stored.name)[:], attrs)
-    if dtype.kind == "f":  # cells never written hold this, whether or not an attribute says so
-        attrs.setdefault("_FillValue", dtype.type(netCDF4.default_fillvals[f"f{dtype.itemsize}"]))
+    # Cells never written hold this, whether or not an attribute says so. Bytes need every value; ids stay whole.
+    if dtype.kind == "f" or (dtype.kind in "iu" and dtype.itemsize > 1 and stored.ndim > 1):
+        attrs.setdefault("_FillValue", dtype.type(netCDF4.default_fillvals[f"{dtype.kind}{dtype.itemsize}"]))
     read = partial(_read, path, posixpath.join(stored.group().path, stored.name))
     sizes = list(zip(stored.dimensions, stored.shape, strict=True))
     return lazy_variable(read, sizes, dtype, chunks if isinstance(chunks, list) else None, attrs)

@@ -1,7 +1,5 @@
 """From paths or an object to a Source."""
 
-import glob
-import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,85 +10,41 @@ import zarr
 
 from streamcov.errors import InputError
 from streamcov.options import Options
-from streamcov.sources import anndata, zarr_store
+from streamcov.sources import anndata, tenx, zarr_store
 from streamcov.sources.arrays import array_source, contents_of
 from streamcov.sources.bed import open_bed
 from streamcov.sources.coordinates import with_coordinates
-from streamcov.sources.genotypes import companion
-from streamcov.sources.joining import join_sources, natural_order
+from streamcov.sources.files import file_set, main_files, patterns_in
+from streamcov.sources.genotypes import without_excluded
+from streamcov.sources.joining import join_sources
 from streamcov.sources.limits import check_size
 from streamcov.sources.npy import npy_contents
 from streamcov.sources.pgen import open_pgen
 from streamcov.sources.source import Request, Source, opening
 from streamcov.sources.subset import subset
 from streamcov.sources.tables.opening import frame_source, table_source
+from streamcov.sources.tables.roles import NO_LABELS
+from streamcov.sources.tables.typed import partitions
 from streamcov.sources.vcf import open_vcf
-from streamcov.sources.vcf_zarr import CALLS, vcf_zarr_source
-from streamcov.storage import as_path, copy, is_url
+from streamcov.sources.vcf_zarr import is_vcf_zarr, vcf_zarr_source
+from streamcov.storage import as_path, copy, is_url, make_folder, name_of
 
 MOST_COLUMNS = 1000
-MAIN_FILES = {".bim": ".bed", ".fam": ".bed", ".pvar": ".pgen", ".psam": ".pgen"}
-INDEXES = {".tbi", ".csi", ".log", ".nosex", ".crc"}  # that a pattern for their data files also matches
-
-
-def _matching(pattern: Path) -> list[Path]:
-    fixed = next((parent for parent in pattern.parents if not glob.has_magic(str(parent))), pattern)
-    rest = "/".join(pattern.parts[len(fixed.parts) :])
-    return [path for path in fixed.glob(rest) if not path.name.startswith(".")] if glob.has_magic(rest) else []
-
-
-def _expand(pattern: Any) -> list[Path]:
-    path = as_path(pattern)
-    if path.is_dir() and not any((path / name).exists() for name in zarr_store.METADATA):
-        return sorted(path.glob("[!._]*.parquet")) or [path]  # a Parquet data set is a folder of parts
-    if path.exists():
-        return [path]
-    prefixed = [as_path(f"{path}{suffix}") for suffix in (".bed", ".pgen")]  # as PLINK names a file set
-    found = [file for file in prefixed if file.exists()][:1] or _matching(path)
-    if not found:
-        raise InputError(
-            f"{path} {'matches no file' if glob.has_magic(str(path)) else 'does not exist'}. Check the path."
-        )
-    return found
-
-
-def _files(patterns: list[Any]) -> list[Path]:
-    paths = [path for pattern in patterns for path in _expand(pattern)]
-    paths = [path for path in paths if path.suffix.lower() not in INDEXES] or paths
-    mains = {companion(p, MAIN_FILES[p.suffix.lower()]) if p.suffix.lower() in MAIN_FILES else p for p in paths}
-    return sorted(mains, key=natural_order)
-
-
-def _patterns(data: Any) -> list[Any]:
-    """Empty for an object."""
-    patterns = list(data) if isinstance(data, list | tuple) else [data]
-    return patterns if all(isinstance(each, str | os.PathLike) or hasattr(each, "fs") for each in patterns) else []
-
-
-def _file_set(path: Path) -> list[Path]:
-    beside = [path.with_suffix(suffix) for suffix, main in MAIN_FILES.items() if main == path.suffix.lower()]
-    beside += [file.with_suffix(file.suffix.upper()) for file in beside]
-    return [path, *(file for file in beside if file.exists())]
-
-
-def files_behind(data: Any) -> list[Path]:
-    """Every file or store that opening `data` reads."""
-    return [file for path in _files(_patterns(data)) for file in _file_set(path)]
 
 
 def _local(path: Path, request: Request) -> Path:
     """Zarr is read where it lies. The other formats' libraries need files, so those are fetched first."""
-    if not is_url(path) or path.is_dir():
+    if not is_url(path) or zarr_store.is_store(path):
         return path
-    folder = request.scratch()
+    folder = make_folder(request.scratch().joinpath(*(f"{key}={value}" for key, value in partitions(path).items())))
     with opening(path):
-        for file in _file_set(path):
-            copy(file, folder / file.name)
-    return folder / path.name
+        for file in file_set(path):
+            copy(file, folder / name_of(file))
+    return folder / name_of(path)
 
 
 def _zarr_source(node: zarr_store.Node, request: Request, title: str, one_of_many: bool = False) -> Source:
-    if isinstance(node, zarr.Group) and CALLS in node and set(request.options.var) <= {CALLS}:
+    if isinstance(node, zarr.Group) and is_vcf_zarr(node, request.options):
         return vcf_zarr_source(node, request, title)
     if node.attrs.get("encoding-type") == "anndata":
         return anndata.anndata_source(
@@ -103,10 +57,10 @@ def _open_file(path: Path, request: Request, one_of_many: bool) -> Source | None
     """None for a table, since tables are read together."""
     suffixes, options, title = [suffix.lower() for suffix in path.suffixes[-2:]], request.options, str(path)
     magic = b""
-    if not path.is_dir():
+    if not (is_folder := is_url(path) or path.is_dir()):
         with path.open("rb") as file:
             magic = file.read(16)
-    if path.is_dir() or magic.startswith(b"PK\x03\x04"):
+    if is_folder or magic.startswith(b"PK\x03\x04"):
         return _zarr_source(zarr_store.open_node(path), request, title, one_of_many)
     if suffixes[-1:] == [".bed"]:
         return open_bed(path, request)
@@ -116,6 +70,10 @@ def _open_file(path: Path, request: Request, one_of_many: bool) -> Source | None
         return open_vcf(path, request)
     if suffixes[-1:] == [".h5ad"]:
         return anndata.anndata_source(anndata.h5ad_opener(path), options, title)
+    if ".mtx" in suffixes:
+        return tenx.open_matrix_market(path, request)
+    if suffixes[-1:] == [".h5"] and (source := tenx.open_hdf5(path, options)):
+        return source
     if magic.startswith(b"\x93NUMPY"):
         return array_source(npy_contents(path), options, title)
     if magic.startswith((b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")):
@@ -143,8 +101,8 @@ def _open_files(paths: list[Path], request: Request) -> Source:
 
 
 def open_any(data: Any, request: Request) -> Source:
-    if patterns := _patterns(data):
-        paths = _files(patterns)
+    if patterns := patterns_in(data):
+        paths = main_files(patterns)
         source = _open_files([_local(path, request) for path in paths], request)
         given = {"patterns": [str(as_path(pattern)) for pattern in patterns]}  # an update looks for new files
         return replace(
@@ -154,12 +112,16 @@ def open_any(data: Any, request: Request) -> Source:
         return _zarr_source(zarr_store.fresh(data), request, "the data")
     if isinstance(data, pd.DataFrame):
         return frame_source(data, request)
+    if all(hasattr(type(data), name) for name in ("obs_names", "var_names", "layers")):
+        return anndata.object_source(data, request.options)
+    if hasattr(type(data), "tocsr"):
+        return anndata.sparse_source(data, request.options)
     return array_source(contents_of(data), request.options, "the data")
 
 
 def open_table(data: Any, option: str, request: Request) -> Source:
     """A small table that an option names."""
-    table = open_any(data, Request(Options(na_values=request.options.na_values), request.scratch, True))
+    table = open_any(data, replace(request, options=Options(na_values=request.options.na_values), beside=True))
     if "columns" not in table.details:
         raise InputError(f"{option} takes a table, and {table.title} is not one. Save it as CSV.")
     if table.p > MOST_COLUMNS:
@@ -180,8 +142,8 @@ def table_numbers(table: Source, options: Options) -> list[tuple[str, Any]]:
 def open_source(data: Any, request: Request) -> Source:
     """Open `data` and take its subset. Only tables and VCF files have their values read, into scratch."""
     source, options = open_any(data, request), request.options
-    for name in ("long", "header"):
-        if getattr(options, name) and "columns" not in source.details:
+    for name in ("long", "header", "labels"):
+        if getattr(options, name) not in (None, (), (NO_LABELS,)) and "columns" not in source.details:
             raise InputError(f"--{name} is for tables, and {source.title} is not one. Leave it out.")
     if options.maf is not None and not source.genotypes:
         raise InputError(f"--maf is for genotype files, and {source.title} is not one. Leave it out.")
@@ -189,6 +151,6 @@ def open_source(data: Any, request: Request) -> Source:
         table = open_table(options.coordinates, "--coordinates", request)
         labels = {name: label.values for name, label in table.coordinates(table.observation_dims).items()}
         source = with_coordinates(source, labels | dict(table_numbers(table, options)), table.title)
-    source = subset(source, options)
+    source = subset(without_excluded(source), options)
     check_size(source.n, source.p, f"in {source.title}")
     return source

@@ -16,12 +16,16 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from streamcov.errors import InputError
+from streamcov.errors import InputError, cause
 from streamcov.options import Options
 from streamcov.sources.lazy import Box
 from streamcov.sources.mosaic import Mosaic, Part
+from streamcov.storage import is_url
 
 SAMPLE, CONTIG, POSITION = "sample_id", "contig", "position"  # coordinates that mean the same in every format
+FAMILY, UTC_OFFSET = "family_id", "utc_offset"  # PLINK's FID, and how far the local clock is ahead of the times
+TIME_NAMES = {"time", "times", "t", "valid_time", "date", "datetime", "timestamp"}
+PLINK_CONTIGS = {"23": "x", "24": "y", "25": "xy", "26": "mt", "m": "mt"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +34,8 @@ class Request:
 
     options: Options
     scratch: Callable[[], Path]  # a new folder that workers can reach, for input that cannot be read by boxes
-    labels_suffice: bool = False  # whether a table without a column of numbers will do
+    memory: int = 2**62  # the bytes for data
+    beside: bool = False  # whether it is a table that describes the input, which may have no column of numbers
 
 
 def extra(module: str, path: Path) -> Any:
@@ -53,16 +58,34 @@ def opening(path: Path | str) -> Iterator[None]:
         raise
     except MemoryError as error:
         raise InputError(f"The labels of {path} do not fit in memory: {error}. Store a subset.") from error
-    except (OSError, ValueError, TypeError, KeyError, csv.Error, zipfile.BadZipFile) as error:
+    except Exception as error:
+        if not (
+            is_url(path) or isinstance(error, (OSError, ValueError, TypeError, KeyError, csv.Error, zipfile.BadZipFile))
+        ):
+            raise
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):  # our scratch, not the input
             raise
-        raise InputError(f"Cannot open {path}: {error}. Check that it is whole and readable.") from error
+        raise InputError(f"Cannot open {path}: {error}. Check that it is whole and readable.") from cause(error, path)
 
 
 def holds_times(variable: xr.Variable | xr.DataArray) -> bool:
     if variable.dtype.kind != "O" or not variable.size:
         return variable.dtype.kind == "M"
     return hasattr(variable.values.flat[0], "calendar")
+
+
+def plain_contig(name: Any) -> str:
+    """One spelling for 23, X and chrX."""
+    name = str(name).lower().removeprefix("chr")
+    return PLINK_CONTIGS.get(name, name)
+
+
+@dataclass(frozen=True, slots=True)
+class Ploidy:
+    """The number of alleles in each call, as `Source.values` lies. It is 2 in all but the `irregular` variants."""
+
+    values: Mosaic
+    irregular: NDArray[np.bool_]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +100,10 @@ class Source:
     observation_dims: tuple[str, ...]
     ordered: bool | None = None  # whether the observations are a series, where the format says
     genotypes: bool = False
+    ploidy: Ploidy | None = None  # of genotypes, if --maf needs it
+    unplaced: str | None = None  # the contig of the variables that lie nowhere
+    meaning: dict[str, str] = field(default_factory=dict)  # what files must agree in to be joined
+    other_labels: tuple[str, ...] = ()  # that the format has, and reads only if an option names them
     resampled: bool = False  # whether the format has already applied --resample
     selection: dict[str, NDArray[np.intp]] = field(default_factory=dict)  # ascending positions in `values`
     outside: xr.Variable | None = None  # cells that are selected only to keep a grid rectangular
@@ -153,10 +180,13 @@ class Source:
     def time(self) -> xr.Variable | None:
         """The coordinate with the observations' times."""
         found = {name: c for name, c in self.coordinates(self.observation_dims).items() if holds_times(c)}
-        return next((found[dim] for dim in self.observation_dims if dim in found), next(iter(found.values()), None))
+        best = min(
+            found, key=lambda name: (name not in self.observation_dims, name.lower() not in TIME_NAMES), default=""
+        )
+        return found.get(best)
 
-    def times(self, needed_by: str) -> pd.Index:
-        """Each observation's time, on the input's own calendar."""
+    def times(self, needed_by: str, local: bool = False) -> pd.Index:
+        """Each observation's time, on the input's own calendar. Those with a zone are in UTC, unless `local`."""
         if self.time is None:
             raise InputError(
                 f"{needed_by} needs the times of the observations in {self.title}, but {self.time_problem}."
@@ -166,15 +196,28 @@ class Source:
             raise InputError(
                 f"{needed_by} needs times, but observation {times.isna().argmax() + 1} has none. Give it one."
             )
-        return times
+        return self.on_local_clock(times) if local else times
+
+    def on_local_clock(self, times: pd.Index) -> pd.Index:
+        """`times` are those of the observations."""
+        if UTC_OFFSET not in self.frame.variables or not isinstance(times, pd.DatetimeIndex):
+            return times
+        return times + pd.TimedeltaIndex(self.flat(self.frame.variables[UTC_OFFSET], self.observation_dims))
+
+    @property
+    def contig_numbers(self) -> NDArray[np.intp]:
+        """Of each variable. An unplaced one has a contig to itself, unless the file places none."""
+        if CONTIG not in self.labels():
+            return np.zeros(self.p, np.intp)
+        codes, names = pd.factorize(self.flat(self.labels()[CONTIG], self.variable_dims), use_na_sentinel=False)
+        plain = pd.Index(map(plain_contig, names))
+        is_alone = (plain == self.unplaced)[codes] & (len(names) > 1)
+        return np.where(is_alone, len(names) + np.arange(self.p), plain.factorize()[0][codes])
 
     @property
     def contig_edges(self) -> tuple[int, ...]:
         """Where each run of variables on one contig begins, and p."""
-        if CONTIG not in self.labels():
-            return 0, self.p
-        contigs = self.flat(self.labels()[CONTIG], self.variable_dims)
-        return 0, *(np.flatnonzero(contigs[1:] != contigs[:-1]) + 1).tolist(), self.p
+        return 0, *(np.flatnonzero(np.diff(self.contig_numbers)) + 1).tolist(), self.p
 
     def name_of(self, position: int) -> str:
         """A variable as a message names it."""

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
@@ -12,6 +13,13 @@ from streamcov.errors import InputError
 from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.npy import npy_variable
 from streamcov.storage import save_array
+
+
+def deal(entries: NDArray[Any], buckets: NDArray[np.integer], folder: Path) -> None:
+    """Append each entry to the file that has its bucket's number."""
+    for bucket, places in pd.Series(buckets).groupby(buckets).indices.items():
+        with (folder / str(bucket)).open("ab") as file:
+            file.write(entries[places].tobytes())
 
 
 @dataclass

@@ -11,12 +11,13 @@ import pandas as pd
 import xarray as xr
 from numpy.typing import NDArray
 
-from streamcov.errors import InputError
+from streamcov.errors import InputError, cause
 from streamcov.options import Options
 from streamcov.sources import binning
 from streamcov.sources.coordinates import claim_to
+from streamcov.sources.matching import Samples, listed_samples
 from streamcov.sources.order import time_order
-from streamcov.sources.source import CONTIG, POSITION, SAMPLE, Source, holds_times
+from streamcov.sources.source import CONTIG, POSITION, SAMPLE, UTC_OFFSET, Source, holds_times, plain_contig
 from streamcov.storage import as_path
 
 Mask = NDArray[np.bool_]
@@ -27,6 +28,8 @@ SYNONYMS = [
     ("lat", "latitude"),
     ("lon", "longitude"),
 ]
+CYCLES = {"month": (1, 12), "season": (1, 12), "hour": (0, 23)}
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 ALSO = "&"  # selections that begin so narrow what the others have left
 UNIT_SECONDS = {unit: seconds for unit, (seconds, _) in binning.UNITS.items()}
 UNITS = {"kb": 1e3, "mb": 1e6}
@@ -50,7 +53,8 @@ def _coordinate(source: Source, key: str) -> xr.Variable:
         dim = dims[key]
         return named.get(dim.lower(), xr.Variable(dim, np.arange(source.sizes[dim])))
     raise InputError(
-        f"--select cannot find {key!r} in {source.title}. Use one of: {', '.join({**named, **source.sizes})}."
+        f"--select cannot find {key!r} in {source.title}. Use one of: "
+        f"{', '.join(dict.fromkeys([*named, *source.sizes, *source.other_labels]))}."
     )
 
 
@@ -59,25 +63,21 @@ def _number(text: str) -> float:
     return float(text[:-2]) * UNITS[text[-2:]] if text[-2:] in UNITS else float(text)
 
 
-def _contig(name: Any) -> str:
-    return str(name).lower().removeprefix("chr")
-
-
 def _region(source: Source, text: str) -> xr.Variable:
     labels = source.labels()
     if CONTIG not in labels or POSITION not in labels:
         raise InputError(f"{source.title} has no contigs, so --select takes NAME=LOW:HIGH or NAME=A,B, not {text!r}.")
     codes, names = pd.factorize(labels[CONTIG].values)
-    known = [_contig(name) for name in names]
-    contig, _, span = (text, "", "") if _contig(text) in known else text.rpartition(":")
-    if _contig(contig) not in known:
+    known = [plain_contig(name) for name in names]
+    contig, _, span = (text, "", "") if plain_contig(text) in known else text.rpartition(":")
+    if plain_contig(contig) not in known:
         raise InputError(
             f"There is no contig {contig or text!r} in {source.title}. It has: {', '.join(map(str, names[:30]))}."
         )
     low, _, high = span.partition("-")
     positions = labels[POSITION].values
     inside = (positions >= _number(low or "-inf")) & (positions <= _number(high or "inf"))
-    return xr.Variable(labels[CONTIG].dims, (np.array(known) == _contig(contig))[codes] & inside)
+    return xr.Variable(labels[CONTIG].dims, (np.array(known) == plain_contig(contig))[codes] & inside)
 
 
 def _time_range(times: xr.Variable, text: str) -> Mask:
@@ -101,26 +101,25 @@ def _number_range(values: NDArray[Any], text: str, circular: bool) -> Mask:
     return (values >= min(start, stop)) & (values <= max(start, stop))
 
 
-def _listed(values: NDArray[Any], key: str, text: str, title: str) -> Mask:
-    if text.startswith("@"):
-        try:
-            lines = as_path(text[1:]).read_text("utf-8-sig").splitlines()
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"Cannot read the list {text[1:]} as UTF-8 text: {error}.") from error
-        wanted = [line.strip().strip('"') for line in lines if line.strip() and not line.startswith("#")]
-    else:
-        wanted = [word.strip() for word in text.split(",")]
+def _items(text: str) -> list[str]:
+    if not text.startswith("@"):
+        return [word.strip() for word in text.split(",")]
+    try:
+        lines = as_path(text[1:]).read_text("utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read the list {text[1:]} as UTF-8 text: {error}.") from cause(error, text)
+    return [line.strip().strip('"') for line in lines if line.strip() and not line.startswith("#")]
+
+
+def _listed(values: NDArray[Any], key: str, wanted: list[str], title: str) -> Mask:
     if values.dtype.kind in "iuf":
         asked, labels = (
             pd.Index([values.dtype.type(w) if values.dtype.kind == "f" else float(w) for w in wanted]),
             pd.Index(values.ravel()),
         )
     else:
-        clean = _contig if key in SYNONYMS[2] else str
-        labels = pd.Index(values.ravel()).map(clean)
-        known = set(labels)
-        # PLINK's lists give a family before each id.
-        asked = pd.Index([w if w in known or not w.split() else w.split()[-1] for w in map(clean, wanted)])
+        clean: Any = plain_contig if key in SYNONYMS[2] else str.lower if values.dtype == bool else str
+        labels, asked = pd.Index(values.ravel()).map(str).map(clean), pd.Index(wanted).map(clean)
     if len(unknown := np.flatnonzero(~asked.isin(labels))):
         more = f", nor {len(unknown) - 1:,} more of those listed" if len(unknown) > 1 else ""
         raise InputError(f"There is no {key} {wanted[unknown[0]]!r} in {title}{more}. Correct the list.")
@@ -132,12 +131,42 @@ def _listed(values: NDArray[Any], key: str, text: str, title: str) -> Mask:
     return kept.reshape(values.shape)
 
 
+def _months(word: str) -> list[int]:
+    """Of a name such as jan, or of a season's initials such as djf."""
+    if named := [k for k, name in enumerate(MONTHS) if len(word) > 2 and name.startswith(word)]:
+        return [named[0] + 1]
+    if len(word) < 2 or (start := ("".join(name[0] for name in MONTHS) * 2).find(word)) < 0:
+        raise ValueError(f"{word!r} is no month, nor a season such as DJF")
+    return [(start + k) % 12 + 1 for k in range(len(word))]
+
+
+def _in_cycle(source: Source, key: str, text: str) -> xr.Variable:
+    """By the local clock. A range may go through the cycle's end."""
+    (first, last), wanted = CYCLES[key], list[int]()
+    for item in text.lower().split(","):
+        ends = [
+            [int(end)] if end.strip().isdigit() or key == "hour" else _months(end.strip()) for end in item.split(":")
+        ]
+        low, high = ends[0][0], ends[-1][-1]
+        if not first <= min(low, high) <= max(low, high) <= last:
+            raise ValueError(f"it runs from {first} to {last}")
+        wanted += range(low, high + 1) if low <= high else [*range(low, last + 1), *range(first, high + 1)]
+    steps = getattr(source.times(f"--select {key}=", local=True), "hour" if key == "hour" else "month")
+    dims = source.observation_dims
+    return xr.Variable(dims[-1:], np.isin(steps, wanted).reshape(-1, source.sizes[dims[-1]]).any(axis=0))
+
+
 def _mask(source: Source, key: str, text: str) -> xr.Variable:
+    if key in CYCLES and key not in (str(name).lower() for name in (*source.frame.variables, *source.sizes)):
+        return _in_cycle(source, key, text)
     if key == "index" and len(source.variable_dims) == 1:
         coordinate: xr.Variable = xr.Variable(source.variable_dims, np.arange(source.p))
     else:
         coordinate = _coordinate(source, key)
     if holds_times(coordinate):
+        offsets = source.frame.variables.get(UTC_OFFSET)
+        if offsets is not None and offsets.dims == coordinate.dims and coordinate.dtype.kind == "M":
+            coordinate = coordinate + offsets
         return xr.Variable(coordinate.dims, _time_range(coordinate, text))
     if ":" in text and coordinate.dtype.kind in "iuf" and not text.startswith("@"):
         if " since " in str(coordinate.attrs.get("units")):
@@ -148,7 +177,9 @@ def _mask(source: Source, key: str, text: str) -> xr.Variable:
             "rad"
         )
         return xr.Variable(coordinate.dims, _number_range(coordinate.values, text, circular))
-    return xr.Variable(coordinate.dims, _listed(coordinate.values, key, text, source.title))
+    if key in SYNONYMS[0] and coordinate.dims == source.observation_dims and (samples := Samples.of(source)):
+        return xr.Variable(coordinate.dims, listed_samples(samples, _items(text), source.title))
+    return xr.Variable(coordinate.dims, _listed(coordinate.values, key, _items(text), source.title))
 
 
 def _masks(source: Source, selections: tuple[str, ...]) -> list[xr.Variable]:
@@ -163,7 +194,7 @@ def _masks(source: Source, selections: tuple[str, ...]) -> list[xr.Variable]:
             elif key.endswith("!"):
                 excluded.append(~_mask(source, key[:-1].strip().lower(), text))
             else:
-                wanted[key.lower()].append(_mask(source, key.lower(), text))
+                wanted["month" if key.lower() == "season" else key.lower()].append(_mask(source, key.lower(), text))
         except InputError:
             raise
         except (ValueError, KeyError, TypeError) as error:

@@ -2,12 +2,14 @@
 
 import base64
 import itertools
+import json
 import math
 import posixpath
 import struct
 import threading
 import zipfile
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,15 +19,17 @@ import zarr
 from zarr.abc.store import Store
 from zarr.core import codec_pipeline
 from zarr.core.sync import sync
-from zarr.storage import LocalStore, ZipStore
+from zarr.storage import LocalStore, StorePath, ZipStore
 
 from streamcov.errors import InputError
 from streamcov.sources.arrays import Contents
+from streamcov.sources.cf.masks import numbers
 from streamcov.sources.lazy import Box, Reader, lazy_variable, numbered_dims
 from streamcov.sources.limits import MOST_CHUNKS, checked_labels
-from streamcov.storage import for_zarr
+from streamcov.storage import for_zarr, is_web
 
 METADATA = ("zarr.json", ".zarray", ".zgroup")
+MOST_NAMED = 5
 FUSED = "FusedCodecPipeline"
 _CONFIGURING = threading.Lock()  # Zarr's settings are the whole process's
 
@@ -33,25 +37,72 @@ _CONFIGURING = threading.Lock()  # Zarr's settings are the whole process's
 Node = zarr.Array[Any] | zarr.Group
 
 
+def is_store(path: Path) -> bool:
+    """A web server may deny that the folder itself exists, or answer any name below a file with that file."""
+    return not (is_web(path) and "?" in str(path)) and any((path / name).exists() for name in METADATA)
+
+
+def _root(store: Any, path: str = "") -> Node:
+    """Consolidated metadata go stale when rows are appended."""
+    try:
+        return zarr.open_group(store, path=path, mode="r", use_consolidated=False)
+    except (FileNotFoundError, ValueError):
+        return zarr.open_array(store, path=path, mode="r")
+
+
 def open_node(path: Path) -> Node:
     """The root of the store in a folder or a zip file."""
+    if is_store(path):
+        return _root(for_zarr(path))
     if path.is_dir():
-        if not any((path / name).exists() for name in METADATA):
-            raise InputError(f"{path} is a folder but not a Zarr store. Give a store, or files inside the folder.")
-        return fresh(zarr.open(for_zarr(path), mode="r"))
+        raise InputError(f"{path} is a folder but not a Zarr store. Give a store, or files inside the folder.")
     with zipfile.ZipFile(path) as archive:
         roots = [posixpath.dirname(name) for name in archive.namelist() if posixpath.basename(name) in METADATA]
     if not roots:
         raise InputError(f"{path} is a zip file without a Zarr store in it. Unpack it, or save a workbook as CSV.")
     # Zipping a store's folder puts the store one level down.
-    return fresh(zarr.open(ZipStore(path, mode="r"), path=min(roots, key=len), mode="r"))
+    return _root(ZipStore(path, mode="r"), min(roots, key=len))
 
 
 def fresh(node: Node) -> Node:
-    """Consolidated metadata go stale when rows are appended."""
-    if isinstance(node, zarr.Array):
-        return node
-    return zarr.open_group(node.store, path=node.path, mode="r", use_consolidated=False)
+    return node if isinstance(node, zarr.Array) else _root(node.store, node.path)
+
+
+def _listed(keys: Any) -> list[str]:
+    """Nothing, where a server lists no folders."""
+
+    async def gather() -> list[str]:
+        return [key async for key in keys]
+
+    try:
+        return sync(gather())
+    except Exception:  # each file system has its own
+        return []
+
+
+def _consolidated(place: StorePath, version: Any) -> list[str]:
+    """The paths of the members, which serve where there is no listing."""
+    text = sync((place / (".zmetadata" if version == 2 else "zarr.json")).get())
+    about = json.loads(text.to_bytes()) if text else {}
+    keys = (about if version == 2 else about.get("consolidated_metadata") or {}).get("metadata", {})
+    return [posixpath.dirname(key) if version == 2 else key for key in keys]
+
+
+def members(group: zarr.Group, prefix: str = "") -> Iterator[tuple[str, zarr.Array[Any] | Exception]]:
+    """Each array at any depth, or why it cannot be opened. Zarr's own walk ends at the first such."""
+    listed = [name.strip("/") for name in _listed(group.store.list_dir(group.path))]
+    is_listed = bool(set(listed) & set(METADATA))
+    names = listed if is_listed else listed + _consolidated(group.store_path, group.metadata.zarr_format)
+    for name in sorted({name for name in names if name not in ("", *METADATA) and name[0] not in ".?"}):
+        try:
+            node = group.get(name)
+        except (ValueError, TypeError, KeyError) as error:
+            yield prefix + name, error
+            continue
+        if isinstance(node, zarr.Array):
+            yield prefix + name, node
+        elif node is not None:
+            yield from members(node, f"{prefix}{name}/")
 
 
 def _open(store: Store, path: str, version: Any) -> zarr.Array[Any]:
@@ -81,19 +132,17 @@ def reader(array: zarr.Array[Any]) -> Reader:
 
 
 def zarr_contents(node: Node) -> Contents:
-    if isinstance(node, zarr.Array):
-        arrays = {node.basename or "data": node}
-    else:
-        members = node.members(max_depth=None)
-        arrays = dict(sorted((name, array) for name, array in members if isinstance(array, zarr.Array)))
+    found = {node.basename or "data": node} if isinstance(node, zarr.Array) else dict(members(node))
+    arrays = {name: array for name, array in found.items() if isinstance(array, zarr.Array)}
     variables: dict[str, dict[str, xr.Variable]] = defaultdict(dict)
     for name, array in arrays.items():
         folder, base = posixpath.split(name)
         variable = _variable(checked_labels(array, name) if _dims(array) == (base,) else array)
         # Unnamed arrays share no dimensions, so each stands in a group of its own.
         variables[folder if _dims(array) or not array.ndim else f"{name}/.."][base] = variable
-    groups = {folder: xr.Dataset(members) for folder, members in variables.items()}
-    return Contents(groups, lambda name: absent_chunks(arrays[name]))
+    groups = {folder: xr.Dataset(own) for folder, own in variables.items()}
+    unreadable = {name: str(error).rstrip(".") for name, error in found.items() if name not in arrays}
+    return Contents(groups, lambda name: absent_chunks(arrays[name]), unreadable=unreadable)
 
 
 def absolute(store: Store) -> Store:
@@ -112,12 +161,11 @@ def _dims(array: zarr.Array[Any]) -> tuple[str, ...]:
 
 def _variable(array: zarr.Array[Any]) -> xr.Variable:
     attrs: dict[str, Any] = {name: value for name, value in array.attrs.items() if name != "_ARRAY_DIMENSIONS"}
-    version = array.metadata.zarr_format
-    # In v2 the fill value marks missing data, but 0 is Zarr's default and far likelier to be a value.
-    if version == 2 and array.dtype.kind in "iuf" and array.fill_value:
-        attrs.setdefault("_FillValue", array.fill_value)
-    elif array.dtype.kind == "f" and isinstance(attrs.get("_FillValue"), str):  # xarray's spelling in v3
-        (attrs["_FillValue"],) = struct.unpack("<d", base64.standard_b64decode(attrs["_FillValue"]))
+    if array.dtype.kind == "f" and isinstance(mark := attrs.get("_FillValue"), str) and mark.endswith("="):
+        (attrs["_FillValue"],) = struct.unpack("<d", base64.standard_b64decode(mark))  # xarray's spelling in v3
+    # The fill value marks missing data, but 0 is Zarr's default and far likelier to be a value.
+    if array.dtype.kind in "iuf" and array.fill_value and array.fill_value == array.fill_value:
+        attrs["missing_value"] = [array.fill_value, *numbers(attrs.get("missing_value", []))]
     sizes = list(zip(_dims(array) or numbered_dims(array.ndim), array.shape, strict=True))
     return lazy_variable(reader(array), sizes, array.dtype, array.chunks, attrs)
 
@@ -127,19 +175,23 @@ def absent_chunks(array: zarr.Array[Any]) -> list[str]:
     if not array.store.supports_listing:
         return []
     prefix = f"{array.path}/" if array.path else ""
-
-    async def stored() -> set[str]:
-        return {key.removeprefix(prefix) async for key in array.store.list_prefix(prefix)}
-
     grid = [range(-(-size // step)) for size, step in zip(array.shape, array.shards or array.chunks, strict=True)]
     total = math.prod(map(len, grid))
     if total > MOST_CHUNKS:
         raise InputError(f"The array has {total:,} chunks; the limit is {MOST_CHUNKS:,}. Store it in larger ones.")
-    keys = sync(stored())
-    absent = sum(array.metadata.encode_chunk_key(index) not in keys for index in itertools.product(*grid))
-    if not absent:
+    keys = {key.removeprefix(prefix) for key in _listed(array.store.list_prefix(prefix))}
+    if not keys & set(METADATA):  # then it is no listing
         return []
-    unit, fill = "shards" if array.shards else "chunks", array.fill_value or 0
+    absent = (key for key in map(array.metadata.encode_chunk_key, itertools.product(*grid)) if key not in keys)
+    if not (named := [prefix + key for key in itertools.islice(absent, MOST_NAMED)]):
+        return []
+    count, unit, fill = (
+        len(named) + sum(1 for _ in absent),
+        "shards" if array.shards else "chunks",
+        array.fill_value or 0,
+    )
+    names = ", ".join(named) + " and others" * (count > len(named))
     return [
-        f"{absent:,} of {total:,} {unit} {'is' if absent == 1 else 'are'} absent and read as the fill value, {fill}."
+        f"{count:,} of {total:,} {unit} {'is' if count == 1 else 'are'} absent and read as the fill value, "
+        f"{fill}: {names}."
     ]

@@ -1,8 +1,11 @@
 """report.html: one file, with its figures inside it."""
 
 import base64
+import glob
 import io
+import json
 import logging
+import posixpath
 import shlex
 import warnings
 from collections.abc import Callable, Iterator
@@ -16,10 +19,11 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
+from streamcov.errors import CUT
 from streamcov.options import RUNNING, Options, flag_of
 from streamcov.results.describe import Summary, input_rows
 from streamcov.results.hints import hints
-from streamcov.results.recorded import parts_of, recorded_options
+from streamcov.results.recorded import files_in, parts_of, recorded_options
 from streamcov.results.report.digest import STRONGEST
 from streamcov.results.report.plots import MOST_NAMED, NoSuchFigure, Plots
 from streamcov.results.report.sentences import findings
@@ -36,9 +40,29 @@ def command(summary: Summary) -> str:
     words = ["streamcov", "run" if len(parts) > 1 else parts[0], *summary["input"].get("patterns", ["INPUT"])]
     for name, value in recorded_options(summary).items():
         if value != defaults[name] and name not in RUNNING:
-            for each in [",".join(value)] if name == "long" else value if isinstance(value, list) else [value]:
+            for each in (
+                [",".join(value)]
+                if name in ("long", "covariates") and isinstance(value, list)
+                else value
+                if isinstance(value, list)
+                else [value]
+            ):
                 words.append(flag_of(name) if each is True else f"{flag_of(name)}={each}")
     return shlex.join([*words, "-o", "OUT"])
+
+
+def without_folders(summary: Summary) -> Summary:
+    """A report is passed on, and the folders above a file may name a person or a study."""
+    folders = set()
+    for path in (*summary["input"].get("patterns", []), *files_in(recorded_options(summary))):
+        folder = posixpath.dirname(path.rstrip("/"))
+        while glob.has_magic(folder.replace(CUT, "")):  # the pattern's own folders stay
+            folder = posixpath.dirname(folder)
+        folders.add(folder)
+    text = json.dumps(summary)
+    for folder in sorted(folders - {"", "/"}, key=len, reverse=True):
+        text = text.replace(json.dumps(f"{folder}/")[1:-1], "")
+    return json.loads(text)
 
 
 def _picture(plot: Callable[..., Any], margins: dict[str, float]) -> str:
@@ -115,7 +139,7 @@ def _tables(result: Plots) -> dict[str, list[dict[str, str]]]:
 
 
 def render(result: Plots) -> str:
-    summary = result._stored.summary
+    summary = without_folders(result._stored.summary)
     source = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
     paths = summary["input"].get("patterns", ["data from Python"])
     return (

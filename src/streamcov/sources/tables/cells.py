@@ -28,6 +28,12 @@ def tidy(cells: Any) -> Any:
     return pc.replace_substring(pc.utf8_trim(pc.utf8_normalize(cells.fill_null(""), "NFKC"), " \t\r\n\0"), "−", "-")
 
 
+def as_written(cells: Any) -> Any:
+    """Names and labels, which are only composed and trimmed: NO₂ keeps its subscript."""
+    spaced = pc.replace_substring_regex(pc.utf8_normalize(cells.fill_null(""), "NFC"), r"\p{Zs}", " ")
+    return pc.utf8_trim(spaced, " \t\r\n\0")
+
+
 def _matches(cells: Any, mark: str) -> NDArray[np.bool_]:
     return np.asarray(pc.match_substring_regex(cells, PATTERNS[mark]))
 

@@ -10,14 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
-from streamcov.sources.binning import bin_starts
-from streamcov.sources.joining import natural_order
+from streamcov.sources.binning import bin_starts, is_local
+from streamcov.sources.codes import are_codes, refuse_repeated, suspects_in
+from streamcov.sources.files import natural_order
 from streamcov.sources.limits import check_size
-from streamcov.sources.source import SAMPLE, Request, Source, frame_of
-from streamcov.sources.spool import Spool
-from streamcov.sources.tables.columns import TIME_NAMES, find_column, key_of
+from streamcov.sources.source import SAMPLE, UTC_OFFSET, Request, Source, frame_of
+from streamcov.sources.spool import Spool, deal
+from streamcov.sources.tables.columns import find_column, key_of
+from streamcov.sources.tables.roles import has_role
 from streamcov.sources.tables.table import Table
-from streamcov.sources.tables.times import TimeReader, looks_like_times, texts_of
+from streamcov.sources.tables.times import TimeReader, looks_like_times, texts_of, utc_offsets
 from streamcov.sources.tables.wide import ROWS, TIME, TOTALS, VARIABLE
 
 BLOCK_CELLS = 2**22
@@ -63,13 +65,15 @@ def _spool_readings(
             pd.MultiIndex.from_frame(labels.iloc[:, 1:]).factorize(),
         )
         numbers = np.array([series.setdefault(key, len(series)) for key in found])
+        for code in np.unique(key_codes[are_codes(values, request.options)]) if request.options.resample else ():
+            refuse_repeated(suspects_in(values[key_codes == code], " ".join(found[code]), request.options), table.title)
         path = folder / f"{first}.npz"
         rows = first + np.flatnonzero(kept)
         np.savez(path, times=np.asarray(times, str), time=time_codes, series=numbers[key_codes], value=values, row=rows)
         yield _Readings(path, table)
 
 
-def _time_keys(readings: list[_Readings], name: str) -> Any:
+def _time_keys(readings: list[_Readings], name: str, local: bool) -> Any:
     """A function from a block's distinct times, as text, to values that sort: times, numbers or names."""
 
     def texts() -> Iterator["pd.Series[str]"]:
@@ -77,12 +81,12 @@ def _time_keys(readings: list[_Readings], name: str) -> Any:
 
     sample = next(texts())
     numeric = all(pd.to_numeric(part, errors="coerce").notna().all() for part in texts())
-    if looks_like_times(sample) and (not numeric or key_of(name) in TIME_NAMES):
+    if looks_like_times(sample) and (not numeric or has_role(name, "time")):
         reader = TimeReader()
         for part in texts():
             reader.look(part)
         if not reader.problem:
-            return lambda times: reader.read(pd.Series(times, dtype=object))
+            return lambda times: reader.read(pd.Series(times, dtype=object)) + local * utc_offsets(times)
         if not numeric:
             raise InputError(f"In the column {name!r} of {readings[0].table.title}, {reader.problem}.")
     return lambda times: times.astype(float) if numeric else times
@@ -123,7 +127,8 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
     readings = [block for table in tables for block in _spool_readings(table, options.long, numbers, request)]
     if not readings:
         raise InputError("The table has no rows of values. Export it again.")
-    first, keys_of = readings[0].table, _time_keys(readings, options.long[0])
+    local = bool(options.resample and is_local(options.resample))
+    first, keys_of = readings[0].table, _time_keys(readings, options.long[0], local)
     usual = _usual_spellings(readings, list(numbers))
     series = sorted(set(usual.values()), key=lambda key: ([natural_order(part) for part in key], key))
     names = [" ".join(key) for key in series]
@@ -134,7 +139,7 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
     for block in readings:
         keys = np.union1d(keys, keys_of(block.load()["times"]))
         keys = keys[[0, -1]] if binned else keys
-    steps = np.asarray(bin_starts(pd.DatetimeIndex(keys), options.resample or "")) if binned else keys
+    steps = np.asarray(bin_starts(pd.DatetimeIndex(keys), options.resample or "", request.memory)) if binned else keys
     check_size(len(steps), len(series), f"in {first.title}", least=0)
 
     def rows_of(arrays: dict[str, NDArray[Any]]) -> NDArray[np.intp]:
@@ -144,16 +149,15 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
     places_of = {key: place for place, key in enumerate(series)}
     columns = np.array([places_of[usual[key]] for key in numbers])
     height, folder = max(1, BLOCK_CELLS // len(series)), request.scratch()
-    cell_type = np.dtype([("cell", "i8"), ("value", "f8")])
+    offsets, cell_type = np.full(len(steps), np.timedelta64("NaT", "s")), np.dtype([("cell", "i8"), ("value", "f8")])
     for block in readings:
         arrays = block.load()
         cells: Any = np.rec.fromarrays(
             [rows_of(arrays)[arrays["time"]] * len(series) + columns[arrays["series"]], arrays["value"]], cell_type
         )
         cells = cells[~np.isnan(cells["value"])]
-        for number, places in pd.Series(cells["cell"]).groupby(cells["cell"] // (height * len(series))).indices.items():
-            with (folder / str(number)).open("ab") as file:
-                file.write(cells[places].tobytes())
+        deal(cells, cells["cell"] // (height * len(series)), folder)
+        offsets[rows_of(arrays)] = utc_offsets(arrays["times"])
     spool = Spool(request.scratch(), (ROWS, VARIABLE))
     for number, start in enumerate(range(0, len(steps), height)):
         size = min(height, len(steps) - start) * len(series)
@@ -174,12 +178,14 @@ def long_source(tables: Iterable[Table], request: Request) -> Source:
         coordinates.setdefault(name, (VARIABLE, np.array([key[place] for key in series], object)))
     named = steps.dtype.kind == "U"
     coordinates[SAMPLE if named else TIME] = ROWS, steps.astype(object) if named else steps
+    if (offsets := pd.Series(offsets).ffill().to_numpy()).any() and not local:
+        coordinates[UTC_OFFSET] = ROWS, offsets
     taken = {"time": [options.long[0]], "series": list(options.long[1:-1]), "value": options.long[-1]}
     return Source(
         values=spool.mosaic(first.title),
         frame=frame_of(coordinates),
         observation_dims=(ROWS,),
-        ordered=not named or key_of(options.long[0]) in TIME_NAMES or None,
+        ordered=not named or has_role(options.long[0], "time") or None,
         resampled=binned,
         notes=tuple(f"The series {' '.join(a)!r} is read as {' '.join(b)!r}." for a, b in usual.items() if a != b)[:9],
         details={"columns": taken | first.details},

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError
 from streamcov.sources.tables.cells import BadCell, Numbers
 
+SAMPLE_ROWS = 200
+
 
 def is_text(kind: Any) -> bool:
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
@@ -28,12 +30,15 @@ class Block:
 
 
 class Table(ABC):
-    title: str
     names: list[str]
     numeric: list[bool]  # for each column
-    numbers: Numbers
-    unused: set[int]  # trailing columns that stray separators made
-    details: dict[str, Any]  # how the file was read
+
+    def __init__(self, title: str, numbers: Numbers) -> None:
+        self.title, self.numbers = title, numbers
+        self.unused = set[int]()  # trailing columns that stray separators made
+        self.index = set[int]()  # the columns that the file declares to be labels
+        self.units = dict[str, str]()
+        self.details = dict[str, Any]()  # how the file was read
 
     @abstractmethod
     def blocks(self, columns: list[int], together: bool) -> Iterator[Block]:
@@ -41,6 +46,11 @@ class Table(ABC):
 
     def place(self, row: int) -> str:
         return f"row {row + 1:,}"
+
+    def first_values(self, columns: list[int]) -> NDArray[np.floating]:
+        """An array (columns, some rows)."""
+        block = next(self.blocks(columns, together=True), None) if columns else None
+        return np.zeros((len(columns), 0)) if block is None else self.values(block, columns)[:, :SAMPLE_ROWS]
 
     def values(self, block: Block, columns: Sequence[int]) -> NDArray[np.floating]:
         """An array (columns, rows)."""

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import statistics
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,42 +11,42 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from bs4 import UnicodeDammit
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.options import Options
-from streamcov.sources.tables.cells import tidy
-from streamcov.sources.tables.header import find_head
+from streamcov.sources.tables.cells import Numbers, tidy
+from streamcov.sources.tables.columns import MOST_SHOWN
+from streamcov.sources.tables.header import COMMENT, find_head
 from streamcov.sources.tables.table import Block, Table
 
 FEWEST_HEAD_LINES, MOST_HEAD_LINES, HEAD_BYTES = 12, 1000, 1_000_000
 BLOCK_BYTES, LONGEST_LINE = 8_000_000, 400_000_000
 ROW_END = "\x1e"
+PLINK_TABLES = (".eigenvec", ".cov", ".covar", ".qcovar", ".fam")
 SEPARATORS = ["\t", ";", "|", ","]  # in the order of preference, since the later ones also occur inside cells
 
 
 def _encoding(path: Path) -> str:
-    with pa.input_stream(path) as stream:
-        start = stream.read(2**16)
-    start = start[: (max(start.rfind(b"\n"), start.rfind(b",")) + 1) // 2 * 2] or start  # not within a character
-    match = charset_normalizer.from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=0.5).best()
-    if match is None or str(match).count("\0") > len(start) // 50:
-        raise InputError(
-            f"{path} is not in a format that streamcov reads: Zarr, NetCDF, .npy, PLINK, VCF, BCF, AnnData, Parquet, "
-            "or a text table in UTF-8."
-        )
-    return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
+    """That of a byte order mark; else UTF-8, unless only the Windows code page reads the first lines."""
+    with io.BufferedReader(pa.input_stream(path)) as stream:
+        lines = stream.read(HEAD_BYTES) + stream.readline(LONGEST_LINE)
+    lines += bytes(len(lines) % 2)  # a line of UTF-16 ends with two bytes
+    return UnicodeDammit(lines, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
 
 
 def _separator(lines: list[str]) -> str | None:
     """None for runs of spaces. The later lines decide, since titles come first."""
     lines = [line for line in re.sub(r'"[^"]*"', "x", "".join(lines)).splitlines() if line.strip()]
-    late = [re.sub(r"[^\t;|,]+", "x", line) for line in lines[len(lines) // 2 :][:20]]  # the sniffer is slow on text
+    lines = [line[:50_000] for line in lines if not line.startswith(COMMENT)] or lines
+    late = [
+        re.sub(r"[^\t;|,]+", "x", line)[:2000] for line in lines[len(lines) // 2 :][:20]
+    ]  # the sniffer is slow on text
     sniffer = csv.Sniffer()
     sniffer.preferred = SEPARATORS
     # It wants rows of equal length, and a footer or a ragged row is for the reader to name.
@@ -61,25 +62,30 @@ def _take_columns(cells: Any, starts: NDArray[np.intp], columns: Sequence[int]) 
 
 
 class TextTable(Table):
-    def __init__(self, path: Path, options: Options) -> None:
-        self.title, self._path, self._encoding = str(path), path, _encoding(path)
+    def __init__(self, path: Path, options: Options, memory: int) -> None:
+        super().__init__(str(path), Numbers(options.na_values))
+        self._path, self._encoding = path, _encoding(path)
+        self._block_bytes = min(BLOCK_BYTES, memory // 100)  # its cells take many times their text
         lines = self._first_lines()
         if not any(line.strip() for line in lines):
             raise InputError(f"{path} is empty. Export it again.")
         self._separator = _separator(lines) or " "
-        reader = csv.reader(map(self._trimmed, lines), delimiter=self._separator, skipinitialspace=True)
-        rows, ends = zip(*((row, reader.line_num) for row in reader), strict=True)
-        if not any(cell.strip() for row in rows for cell in row):
-            raise InputError(f"{path} has only empty cells. Export it again.")
-        head = find_head(list(rows), options.header, options.na_values, self._separator == ";")
+        rows = partial(csv.reader, list(map(self._trimmed, lines)), delimiter=self._separator, skipinitialspace=True)
+        reader = rows()
+        widths, ends = zip(*((len(row), reader.line_num) for row in reader), strict=True)
+        hidden = max(0, statistics.median_high(widths[len(widths) // 2 :]) - 2 * MOST_SHOWN)
+        head = find_head(rows, hidden, options.header, self.numbers, self._separator == ";")
         self.names = head.names or [str(k) for k in range(len(head.numeric))]
+        self.names[:2] = ["FID", "IID"] if not head.names and path.suffix in PLINK_TABLES else self.names[:2]
         self.numeric, self.unused, self.numbers = head.numeric, head.unused, head.numbers
+        self.units = {f"units of {name}": unit for name, unit in zip(self.names, head.units, strict=False)}
         self._skipped, self._passed = (0, *ends)[head.start], list[int]()
         self.details = {
             "separator": self._separator,
             "decimal": self.numbers.decimal,
             "header": head.names is not None,
             "first_line": self._skipped + 1,
+            **({"samples_are_columns": True} if any(line.startswith("!series_matrix") for line in lines) else {}),
         }
 
     def _opened(self) -> io.TextIOWrapper:
@@ -89,15 +95,20 @@ class TextTable(Table):
         return " ".join(line.split()) + "\n" if self._separator == " " else line
 
     def _first_lines(self) -> list[str]:
-        lines, size = list[str](), 0
+        lines, size, nulls = list[str](), 0, 0
         with self._opened() as file:
             while len(lines) < (MOST_HEAD_LINES if size < HEAD_BYTES else FEWEST_HEAD_LINES):
                 if not (line := file.readline(LONGEST_LINE)):
                     break
                 if len(line) == LONGEST_LINE:
                     raise InputError(f"{self.title} has a line of over {LONGEST_LINE:,} characters. Store it as Zarr.")
-                lines.append(line.replace("\0", ""))
-                size += len(line)
+                lines.append(line.replace("\0", "").lstrip("\ufeff"))
+                size, nulls = size + len(line), nulls + line.count("\0")
+        if nulls > size // 50:
+            raise InputError(
+                f"{self.title} is not in a format that streamcov reads: Zarr, NetCDF, .npy, PLINK, VCF, BCF, AnnData, "
+                "10x, Parquet, or a text table."
+            )
         return lines
 
     def place(self, row: int) -> str:
@@ -110,12 +121,12 @@ class TextTable(Table):
         """Whole rows: a block does not end inside quotes."""
         with self._opened() as file:
             deque(islice(file, self._skipped), 0)
-            while text := "".join(map(self._trimmed, file.readlines(BLOCK_BYTES))):
+            while text := "".join(map(self._trimmed, file.readlines(self._block_bytes))):
                 for line in islice(file, MOST_HEAD_LINES if '"' in text and text.count('"') % 2 else 0):
                     text += self._trimmed(line)
                     if line.count('"') % 2:
                         break
-                yield text if text.endswith("\n") else f"{text}\n"
+                yield text.lstrip("\ufeff") + "\n" * (not text.endswith("\n"))
 
     def _cells(self, text: str) -> Any:
         """All cells in one column, with ROW_END after each row. Readers take microseconds for each column of
@@ -140,7 +151,7 @@ class TextTable(Table):
     def _pass_over(self, cells: Any, row: int) -> None:
         """Blank lines, comments and footers. A row of another length that has numbers is an error."""
         start = cells[0].as_py().lstrip()[:1]
-        if start != "#" and (start.isdigit() or self.numbers.is_number(tidy(cells)).any()):
+        if start not in COMMENT and (start.isdigit() or self.numbers.is_number(tidy(cells)).any()):
             raise InputError(
                 f"{self.title}, {self.place(row)}: there are {len(cells):,} cells, not {len(self.names):,} as in the "
                 "other rows. Correct the row, or export the file again if it is truncated."

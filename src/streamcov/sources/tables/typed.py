@@ -1,9 +1,10 @@
 """Tables whose columns have types: Parquet files and DataFrames."""
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,10 @@ import pyarrow.parquet as pq
 
 from streamcov.errors import InputError
 from streamcov.sources.tables.cells import Numbers, tidy
-from streamcov.sources.tables.table import Block, Table, is_text
+from streamcov.sources.tables.table import SAMPLE_ROWS, Block, Table, is_text
 
 BLOCK_CELLS = 2**21
-SAMPLE_ROWS = 200
+UNNAMED = ("__index_level_", "__null_dask_index__")
 
 
 def _is_numeric(kind: Any) -> bool:
@@ -48,15 +49,24 @@ def _block(first: int, columns: list[int], arrays: list[Any]) -> Block:
     return Block(first, len(arrays[0]), columns, cells)
 
 
+def partitions(path: Path) -> dict[str, str]:
+    """The values that a data set keeps in its folders' names, such as year=2020."""
+    folders = list(takewhile(lambda name: "=" in name, reversed(path.parts[:-1])))
+    return {key: value for key, _, value in (name.partition("=") for name in reversed(folders))}
+
+
 class ParquetTable(Table):
     def __init__(self, path: Path, na_values: tuple[str, ...]) -> None:
-        self.title, self.numbers, self.unused, self.details = str(path), Numbers(na_values), set(), {}
+        super().__init__(str(path), Numbers(na_values))
         self._file = pq.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
         schema = self._file.schema_arrow
         if schema.names != [self._file.schema.column(k).path for k in range(len(self._file.schema))]:
             raise InputError(f"{path} has nested columns. Save it with one column for each variable.")
-        self.names = ["" if name.startswith("__index_level_") else name.strip() for name in schema.names]
-        self.numeric = [_is_numeric(kind) for kind in schema.types]
+        self._folders = {key: unquote(value) for key, value in partitions(path).items() if key not in schema.names}
+        self.names = ["" if name.startswith(UNNAMED) else name.strip() for name in (*schema.names, *self._folders)]
+        self.numeric = [_is_numeric(kind) for kind in schema.types] + [False] * len(self._folders)
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self.index = {k for k, name in enumerate(schema.names) if name in index}
         if texts := [k for k, kind in enumerate(schema.types) if is_text(kind)]:
             for batch in islice(self._batches(texts, SAMPLE_ROWS), 1):
                 for k, cells in zip(texts, batch.columns, strict=True):
@@ -68,17 +78,18 @@ class ParquetTable(Table):
 
     def blocks(self, columns: list[int], together: bool) -> Iterator[Block]:
         for group in _groups(columns, self._file.metadata.num_rows, together):
-            first = 0
-            for batch in self._batches(group, max(1, BLOCK_CELLS // len(group))):
-                yield _block(first, group, batch.columns)
+            first, stored = 0, [k for k in group if k < len(self.names) - len(self._folders)]
+            constant = [self._folders[self.names[k]] for k in group[len(stored) :]]
+            for batch in self._batches(stored or [0], max(1, BLOCK_CELLS // len(group))):
+                yield _block(first, group, batch.columns[: len(stored)] + [pa.repeat(c, len(batch)) for c in constant])
                 first += len(batch)
 
 
 class FrameTable(Table):
     def __init__(self, frame: pd.DataFrame, na_values: tuple[str, ...]) -> None:
-        self.title, self.numbers, self.unused, self.details = "the DataFrame", Numbers(na_values), set(), {}
+        super().__init__("the DataFrame", Numbers(na_values))
         self._frame, index = frame, frame.index
-        plain = isinstance(index, pd.RangeIndex) and index.name is None
+        plain = isinstance(index, pd.RangeIndex) and (index.name, index.start, index.step) == (None, 0, 1)
         self._levels = [] if plain else [index.get_level_values(k) for k in range(index.nlevels)]
         names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
         self.names = [str(level.name or "") for level in self._levels] + names

@@ -1,0 +1,1 @@
+"""What the CF conventions, and WRF, say of an array beyond what xarray decodes."""
