@@ -2,7 +2,7 @@ name: streamcov
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11,<3.14  # the genetics libraries lag behind new releases
+  - python>=3.11,<3.15  # the genetics libraries lag behind new releases
   - pip
   - pip:
       - .[test]

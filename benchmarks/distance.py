@@ -18,8 +18,8 @@ def globe_store(bench: Bench) -> Path:
 def globe(bench: Bench) -> None:
     store = globe_store(bench)
     numpy = bench.script("baseline.py", "curve", store)
-    for options in ((), ("--no-estimate",)):
-        ours = middle([bench.streamcov("band", store, "--memory", "1GB", *options) for _ in range(1 if options else 5)])
+    for options, runs in ((("--taper", "band"), 5), (("--taper", "band", "--no-estimate"), 1), ((), 1)):
+        ours = middle([bench.streamcov("band", store, "--memory", "1GB", *options) for _ in range(runs)])
         assert ours.json["band"]["certified"]
         job = f"`{' '.join(('band --memory 1GB', *options))}`, 200 × 259,920, τ = {ours.json['band']['tau']} km"
         row(job, ours, "NumPy", numpy)
@@ -30,7 +30,7 @@ def operator(bench: Bench) -> None:
     for name, store, options in (
         ("200,000 variables, τ = 5", bench.store(100, 200_000), {"tau": 5}),
         ("200,000 variables, τ = 100", bench.store(100, 200_000), {"tau": 100}),
-        ("87,120 cells, τ = 500 km", globe_store(bench), {"tau": 500, "select": "lat=-30:30"}),
+        ("87,120 cells, τ = 500 km", globe_store(bench), {"tau": 500, "select": "lat=-30:30", "taper": "band"}),
     ):
         band = streamcov.banded_covariance(store, **options)
         matrices = band.operator(), band.to_sparse()

@@ -44,19 +44,11 @@ def check_edges(bench: Bench, store, summary, count: int) -> int:
     )
     assert len(found) == len(table)
     assert max(abs(direct[pair] - r) for pair, r in found.items()) < 1e-12
-    if absent := np.array(list(direct.keys() - found.keys())).T.tolist():  # the default rule discounts for shape
-        assert summary["graph"]["not_significant"] >= len(absent[0])
-        first, second = (shape(x.oindex[:, side]) for side in absent)
-        size = abs(np.array([direct[pair] for pair in zip(*absent, strict=True)]))
-        u = first * second * size
-        assert (size * np.sqrt(2 * ((1 + u) * np.log1p(u) - u)) / u < t).all()
+    absent = direct.keys() - found.keys()  # the default rule tests each pair, and counts those that it rejects
+    rejected = streamcov.open_result(bench.out).variables.get("rejected_degree")
+    lacking = np.bincount(np.array([*absent], int).ravel(), minlength=x.shape[1])[chosen]
+    assert (lacking == (0 if rejected is None else rejected.values[chosen])).all()
     return len(found)
-
-
-def shape(x):
-    z = unit(x) * np.sqrt(len(x))
-    skewness, kurtosis = np.mean(z**3, axis=0), np.mean(z**4, axis=0)
-    return np.sqrt((np.maximum(skewness**2, kurtosis - 3) - np.sqrt(24 / len(x))).clip(0))
 
 
 def million(bench: Bench) -> None:

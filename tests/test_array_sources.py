@@ -80,6 +80,7 @@ FORMS = {
 }
 
 
+@pytest.mark.formats
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_gives_the_same_result(tmp_path, name):
     assert_result(streamcov.run(FORMS[name](tmp_path), threshold=0.4), X, 0.4)
@@ -163,6 +164,7 @@ class ReversingStore(LocalStore):
         return found.from_bytes(found.to_bytes()[::-1]) if key.startswith("c/") else found
 
 
+@pytest.mark.formats
 def test_a_users_own_store_class_does_the_reading(tmp_path):
     zarr.create_array(tmp_path, data=W, compressors=None)
     for chunk in (tmp_path / "c").glob("*/*"):
@@ -171,6 +173,7 @@ def test_a_users_own_store_class_does_the_reading(tmp_path):
     np.testing.assert_allclose(result.variables["mean"], W.mean(axis=0))
 
 
+@pytest.mark.formats
 def test_reading_leaves_the_settings_of_zarr_as_they_were(tmp_path):
     zarr_array(tmp_path, np.tile(W, 20), chunks=(5, 333))
     before = zarr.config.get("codec_pipeline.path")

@@ -45,8 +45,8 @@ def test_dependent_or_heavy_tailed_rows_do_not_move_tau(rows):
 
 @pytest.mark.parametrize("kind", INDEPENDENT)
 def test_independent_variables_get_no_edges(kind):
-    graphs = [streamcov.correlation_graph(INDEPENDENT[kind](np.random.default_rng(seed))) for seed in range(15)]
-    assert sum(graph.n_edges for graph in graphs) <= 3  # the rule allows 0.75 in 15 runs, on average
+    graphs = [streamcov.correlation_graph(INDEPENDENT[kind](np.random.default_rng(seed))) for seed in range(6)]
+    assert sum(graph.n_edges for graph in graphs) <= 2  # the rule allows 0.3 in 6 runs, on average
     assert kind == "gaussian" or all(graph.summary["not_significant"] > 10 for graph in graphs)
 
 

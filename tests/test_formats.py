@@ -135,11 +135,18 @@ def names(result):
     )
 
 
+@pytest.mark.formats
 def test_values_and_labels(data):
     result = streamcov.run(data, threshold=0.4)
     assert_pairwise(result, X, 0.4)
     assert result.summary["skipped"] == {"empty": 1, "constant": 1}
     assert names(result) == list(IDS)
+
+
+@pytest.mark.formats
+def test_a_result_with_labels_exports_to_netcdf(tmp_path):
+    streamcov.run(bed(tmp_path / "x"), threshold=0.4).export(tmp_path / "x.nc")
+    assert xr.load_dataset(tmp_path / "x.nc")["id"].values.tolist() == list(IDS)
 
 
 def test_subsets_by_name(data, tmp_path):

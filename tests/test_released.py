@@ -20,6 +20,7 @@ INPUTS = {
     "by-distance": xr.DataArray(X, {"lat": ("site", LATITUDES), "lon": ("site", LONGITUDES)}, ("time", "site")),
 }
 THRESHOLD = 0.6
+pytestmark = pytest.mark.formats
 RARE = 1.0 * (np.quantile(X, np.linspace(0.5, 0.95, 60), axis=0).diagonal() < X)
 RAISED = xr.DataArray(np.hstack([RARE, RARE[:, ::3]]), dims=("samples", "variants"))  # by fwer, and then to 0.85
 GAPS = np.where(W[:, 100:160] < 150, np.nan, X)

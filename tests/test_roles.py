@@ -62,6 +62,7 @@ BY_ROW = {
     "numpy's header": "# made by the lab\n# w x y z\n" + FRAME.to_csv(sep=" ", header=False, index=False),
     "a comment above a header": "# made by the lab\n" + FRAME.to_csv(sep=" ", index=False),
     "a logger's counter": LOGGED.to_csv(index=False),
+    "a counter at the end": LOGGED.iloc[:, [0, 2, 3, 4, 5, 1]].to_csv(index=False),
     "TOA5": '"TOA5","roof","CR1000","12","Std.32","CPU:a.CR1"\n' + TOA5,
     "a station's number and compact dates": FRAME.set_index(
         [pd.Index([433] * 30, name="STATIONS_ID"), pd.Index(20200101 + np.arange(30), name="MESS_DATUM")]
@@ -202,7 +203,7 @@ def test_a_long_table_is_not_taken_for_a_wide_one(saved):
 def test_public_files_that_need_an_option_name_it(data_folder):
     for name, message in (
         ("AirQualityUCI.csv", "value -200 repeats.*--na-values -200"),
-        ("air_quality_long.csv", r"times in 'date.utc' are repeated.*--long date.utc,.*location,parameter,value"),
+        ("air_quality_long.csv", r"times in 'date.utc' are repeated.*--long date.utc,location,parameter,value"),
     ):
         with pytest.raises(InputError, match=message):
             streamcov.run(data_folder / "sensors" / name)

@@ -3,9 +3,11 @@
 import json
 import subprocess
 import sys
+from functools import partial
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 import zarr
@@ -142,11 +144,21 @@ def test_the_budget_on_a_cluster_comes_from_the_workers(cluster):
             streamcov.run(np.where(W > 1000, np.inf, W))
 
 
-def peak_resident_bytes(*arguments):
+def peak_resident_bytes(*arguments, code=0):
     """Of one command. A child starts from its parent's peak, so a small process stands between."""
-    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True); "
+    script = "import resource as r, subprocess as s, sys; s.run(sys.argv[2:]).returncode == int(sys.argv[1]) or 1 / 0; "
     script += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    command = [sys.executable, "-c", script, sys.executable, "-m", "streamcov", *map(str, arguments), "--quiet"]
+    command = [
+        sys.executable,
+        "-c",
+        script,
+        str(code),
+        sys.executable,
+        "-m",
+        "streamcov",
+        *map(str, arguments),
+        "--quiet",
+    ]
     return int(subprocess.check_output(command)) * 1024
 
 
@@ -160,6 +172,37 @@ def test_memory_stays_within_the_budget(tmp_path, shape, chunks):
     options = ("-o", tmp_path / "out", "--overwrite", "--memory", "100MB")
     idle, busy = (peak_resident_bytes("run", tmp_path / name, *options) for name in ("small", "large"))
     assert busy - idle < 125e6 < x.nbytes
+
+
+def many_groups(folder, rng):
+    np.save(folder / "x.npy", rng.standard_normal((100_000, 3)))
+    pd.DataFrame({"site": [f"s{k}" for k in rng.integers(400, size=100_000)]}).to_csv(folder / "c.csv", index=False)
+    return 0, "run", folder / "x.npy", "--covariates", folder / "c.csv"
+
+
+def many_columns(folder, rng):
+    rows = [[f"v{k}" for k in range(500_000)], *rng.integers(300, size=(12, 500_000)).tolist()]
+    (folder / "x.csv").write_text("".join(",".join(map(str, row)) + "\n" for row in rows))
+    return 0, "band", folder / "x.csv"
+
+
+def many_bins(folder, rng):
+    times = pd.date_range("2000", periods=2_000_000, freq="10min", name="time")
+    pd.DataFrame(rng.standard_normal((len(times), 3)), times, list("abc")).to_parquet(folder / "x.parquet")
+    return 2, "run", folder / "x.parquet", "--resample", "1min"
+
+
+def many_rows(folder, rng):
+    zarr.create_array(folder / "x.zarr", shape=(10**7, 3), chunks=(10**5, 3), dtype="f4")
+    return 2, "run", folder / "x.zarr", "--detrend"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the unit of ru_maxrss differs")
+@pytest.mark.parametrize("case", [many_groups, many_columns, many_bins, many_rows])
+def test_labels_and_regressors_stay_within_the_budget_or_are_refused_first(tmp_path, case):
+    code, *call = case(tmp_path, np.random.default_rng(0))
+    peak = partial(peak_resident_bytes, *call, "-o", tmp_path / "out", "--overwrite", "--memory", "100MB", code=code)
+    assert peak() < 600e6 or peak() < 600e6  # the first run may have had to compile
 
 
 def test_a_dense_graph_under_a_tight_budget():

@@ -90,6 +90,7 @@ def test_the_secrets_of_a_url_are_neither_stored_nor_printed(cli, web, tmp_path,
     assert [text for text in texts if SECRET in text] == []
 
 
+@pytest.mark.formats
 @pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 def test_a_consolidated_store_on_a_server_without_listings(web, version):
@@ -256,6 +257,7 @@ with folder.claim(pathlib.Path(sys.argv[1])):
 """
 
 
+@pytest.mark.formats
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
 def test_a_file_system_without_flock(tmp_path, monkeypatch, code):
     def flock(*_):

@@ -67,6 +67,7 @@ def saved(tmp_path):
     return save
 
 
+@pytest.mark.formats
 @pytest.mark.parametrize("name", SAVED)
 def test_every_spelling_gives_the_clean_result(saved, name):
     result = streamcov.run(saved(SAVED[name]), threshold=0.2, select="time=2020-01-07:2020-02")
@@ -229,6 +230,7 @@ def test_text_in_the_first_reading_is_not_taken_for_a_row_of_units(tmp_path, cel
 def test_spellings_of_a_series_are_one_unless_they_report_at_once(tmp_path):
     rows = long_rows(["north", "CO", "Co"])
     rows[0], rows[5] = rows[0].replace("north", "NORTH"), rows[5].replace("north", "north.")
+    rows[7] = rows[7].replace("north", "\uff4eorth")
     (tmp_path / "t.csv").write_text("\n".join(["time,station,value", *rows]))
     result = streamcov.run(tmp_path / "t.csv", long="time,station,value")
     assert result.variables["count"].to_series().to_dict() == {"CO": 12, "Co": 12, "north": 12}

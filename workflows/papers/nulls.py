@@ -58,7 +58,7 @@ GAPS = {"no gaps": lambda rng: np.zeros((N, P), bool), "scattered gaps": scatter
 
 @dataclass(frozen=True)
 class Null:
-    """`found` is the share of planted pairs that a dense trial of the same rule finds, in complete data."""
+    """`found` is the share of planted pairs that a dense trial of the rule finds in the same 20 data sets."""
 
     make: Callable[[np.random.Generator], Any]
     found: float | None
@@ -82,21 +82,21 @@ NULLS = {
     "a fifth AR(1), 0.95": Null(lambda rng: red(rng, 0.95 * FIFTH), 1),
     "AR(1), 0.3 to 0.95": Null(lambda rng: red(rng, rng.uniform(0.3, 0.95, P)), 1),
     "AR(1), −0.8": Null(lambda rng: red(rng, -0.8), 1),
-    "random walks": Null(lambda rng: white(rng).cumsum(axis=0), 0.01),
-    "a fifth random walks": Null(lambda rng: np.where(FIFTH, white(rng).cumsum(axis=0), white(rng)), 0.95),
-    "trends": Null(lambda rng: red(rng, 0.3) + ROW / N * rng.normal(0, 10, P), 0.32),
+    "random walks": Null(lambda rng: white(rng).cumsum(axis=0), 0.028),
+    "a fifth random walks": Null(lambda rng: np.where(FIFTH, white(rng).cumsum(axis=0), white(rng)), 0.958),
+    "trends": Null(lambda rng: red(rng, 0.3) + ROW / N * rng.normal(0, 10, P), 0.283),
     "a calendar cycle": Null(lambda rng: red(rng, 0.3) + 3 * wave(rng, 12), 1, MONTHS),
     "office hours": Null(lambda rng: white(rng) + 5 * (ROW % 24 < 8), 1, HOURS),
-    "an unknown cycle": Null(lambda rng: red(rng, 0.3) + 3 * wave(rng, 36.5), 0.79),
-    "held for ten rows": Null(lambda rng: white(rng, N // 10).repeat(10, axis=0), 0.46),
-    "interpolated": Null(lambda rng: scipy.signal.resample_poly(white(rng, N // 6 + 20), 6, 1)[60:-60], 0.77),
+    "an unknown cycle": Null(lambda rng: red(rng, 0.3) + 3 * wave(rng, 36.5), 0.761),
+    "held for ten rows": Null(lambda rng: white(rng, N // 10).repeat(10, axis=0), 0.471),
+    "interpolated": Null(lambda rng: scipy.signal.resample_poly(white(rng, N // 6 + 20), 6, 1)[60:-60], 0.705),
     "shared volatility": Null(lambda rng: white(rng) * (1 + 0.9 * np.sin(ROW / 16)), 1),
-    "seasonal rain": Null(lambda rng: (red(rng, 0.5) + wave(rng, 12) - 1).clip(0) ** 2, 1, MONTHS),
+    "seasonal rain": Null(lambda rng: (red(rng, 0.5) + wave(rng, 12) - 1).clip(0) ** 2, 0.999, MONTHS),
     "rare alleles": Null(
-        lambda rng: never_constant(rng.binomial(2, rng.uniform(0.008, 0.03, P), (N, P))), 0.98, **SAMPLES
+        lambda rng: never_constant(rng.binomial(2, rng.uniform(0.008, 0.03, P), (N, P))), 0.987, **SAMPLES
     ),
     "sparse counts": Null(lambda rng: never_constant(rng.poisson(0.1 * rng.gamma(0.3, 3, (N, P)))), 1, **SAMPLES),
-    "lognormal": Null(lambda rng: np.exp(1.5 * white(rng)), 0.99, **SAMPLES),
+    "lognormal": Null(lambda rng: np.exp(1.5 * white(rng)), 0.984, **SAMPLES),
     "a fifth held for ten rows": Null(
         lambda rng: np.where(FIFTH, white(rng, N // 10).repeat(10, axis=0), white(rng)), None
     ),

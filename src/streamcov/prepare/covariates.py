@@ -101,7 +101,7 @@ def _from_labels(source: Source, names: tuple[str, ...], is_binned: bool) -> Col
 
 def _groups(texts: NDArray[Any], name: str, title: str) -> NDArray[np.intp]:
     """One spelling for each group. Case may be a slip or may matter, as in AA and Aa, so it is not guessed at."""
-    groups = pd.Series(texts, dtype=str).str.normalize("NFC").str.replace(r"(?<=\w)\.$", "", regex=True)
+    groups = pd.Series(texts, dtype=str).str.normalize("NFKC").str.replace(r"(?<=\w)\.$", "", regex=True)
     distinct = groups.drop_duplicates()
     folded = distinct.str.casefold()
     if len(repeated := folded[folded.duplicated()]):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -108,7 +109,9 @@ def _refuse_duplicates(readings: list[_Readings], rows_of: Any, row: int, own: N
 
 def _usual_spellings(readings: list[_Readings], keys: list[Key]) -> dict[Key, Key]:
     """Names that differ only in case or a full stop are one series, unless they report at once, as CO and Co do."""
-    plain = pd.factorize(pd.Series([tuple(part.casefold().rstrip(".") for part in key) for key in keys]))[0]
+    plain = pd.factorize(
+        pd.Series([tuple(normalize("NFKC", part).casefold().rstrip(".") for part in key) for key in keys])
+    )[0]
     doubtful, usual = np.bincount(plain)[plain] > 1, dict(zip(keys, keys, strict=True))
     seen = [
         pd.DataFrame({"series": arrays["series"], "time": arrays["times"][arrays["time"]]})[doubtful[arrays["series"]]]

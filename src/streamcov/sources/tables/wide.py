@@ -98,12 +98,8 @@ def _row_labels(first: Table, labels: Labels, dim: str, beside: bool) -> tuple[d
         name = (SAMPLE if dim == ROWS else VARIABLE) if k in ids[:1] else FAMILY if key_of(name) == "fid" else name
         coordinates[name] = pd.to_numeric(texts, errors="coerce").to_numpy() if is_number else texts.to_numpy(object)
     spare = [names[k] for k in keys if k not in named or k in first.index or labels[k].is_unique]
-    return coordinates, {
-        "labels": list(names.values()),
-        "ids": ids and names[ids[0]],
-        "named_ids": bool(named),
-        "keys": spare,
-    }
+    about = {"labels": list(names.values()), "ids": names[ids[0]] if ids else None}
+    return coordinates, about | {"named_ids": bool(named), "keys": spare}
 
 
 def wide_source(tables: Iterable[Table], request: Request) -> Source:
@@ -114,10 +110,8 @@ def wide_source(tables: Iterable[Table], request: Request) -> Source:
         )
     first = next(tables)
     transposed = options.transpose or (first.details.get("samples_are_columns", False) and not options.dim)
-    dims, (values, labels) = (
-        (VARIABLE, ROWS) if transposed else (ROWS, VARIABLE),
-        split_columns(first, transposed, request),
-    )
+    dims = (VARIABLE, ROWS) if transposed else (ROWS, VARIABLE)
+    values, labels = split_columns(first, transposed, request)
     if not values and not request.beside:
         raise InputError(f"{first.title} has no column of numbers, only: {listing(first.names)}. Check its separators.")
     spool, parts, offset = Spool(request.scratch(), dims), [], 0
@@ -132,22 +126,16 @@ def wide_source(tables: Iterable[Table], request: Request) -> Source:
         k: pd.concat([columns[place] for columns, *_ in parts], ignore_index=True)[kept].reset_index(drop=True)
         for place, k in enumerate(labels)
     }
-    names, timed = (
-        np.array([first.names[k] for k in values], object),
-        {k for k in labels if has_role(first.names[k], "time")},
-    )
+    names = np.array([first.names[k] for k in values], object)
+    timed = {k for k in labels if has_role(first.names[k], "time")}
     time_columns, times = time_texts(first.names, texts, timed) or ([], None)
     dates, problem = ({}, "it has no column of dates") if times is None else _dates(times)
     others = {k: column for k, column in texts.items() if problem or k not in time_columns}
     if not (transposed or request.beside or options.labels):
         clock = next(iter(time_columns or timed), None)
         by_name = {first.names[k]: column for k, column in others.items() if k != clock}
-        refuse_long(
-            first.title,
-            None if clock is None else (texts[clock] if times is None else times).rename(first.names[clock]),
-            by_name,
-            list(names),
-        )
+        stamps = None if clock is None else (texts[clock] if times is None else times).rename(first.names[clock])
+        refuse_long(first.title, stamps, by_name, list(names))
     row_labels, taken = _row_labels(first, others, dims[0], request.beside)
     coordinates = {name: (dims[0], column) for name, column in (row_labels | dates).items()}
     coordinates[SAMPLE if transposed else VARIABLE] = dims[1], names
