@@ -60,9 +60,16 @@ def chernoff_rate(first, second, met, product):
     return rates.max()
 
 
+def pairwise(x, min_overlap):
+    """r and the shared rows. pandas is slow, so it is kept for gaps."""
+    if np.isfinite(x).all():
+        return np.atleast_2d(np.corrcoef(x.T)), np.full((x.shape[1],) * 2, float(len(x)))
+    return pd.DataFrame(x).corr(min_periods=min_overlap).to_numpy(), np.isfinite(x).T @ (1.0 * np.isfinite(x))
+
+
 def view_p_values(z, worth_of, with_bound, most, min_overlap):
     """`worth_of` takes the pairs' shared rows. Those p-values that are above `most` may be too large."""
-    r, _, shared = oracle.pairwise(z, min_overlap)
+    r, shared = pairwise(z, min_overlap)
     r, count, both = np.nan_to_num(r).clip(-1 + 1e-7, 1 - 1e-7), shared.diagonal(), np.outer(shapes(z), shapes(z))
     skewed, worth = both * abs(r) >= 0.5, worth_of(shared)
     with np.errstate(all="ignore"):
@@ -104,7 +111,7 @@ def p_values(x, most, effective_n=None, ordered=False, cycle=1, min_overlap=3):
 def edges(x, rule, level, run_effective_n, min_overlap=3, **how):
     """Under "fwer" or "fdr". No p-value is below that of its r on the run's effective n, which gives t."""
     used = np.flatnonzero(oracle.usable(x))
-    r, (i, j) = oracle.pairwise(x[:, used], min_overlap)[0], np.triu_indices(len(used), 1)
+    r, (i, j) = pairwise(x[:, used], min_overlap)[0], np.triu_indices(len(used), 1)
     p = student(r, np.array(run_effective_n))[i, j]
 
     def passing(p):

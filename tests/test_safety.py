@@ -62,7 +62,9 @@ def all_bytes(path):
     return b"".join(file.read_bytes() for file in path.rglob("*") if file.is_file())
 
 
-@pytest.mark.parametrize("form", ["http://me:{secret}@{host}/{name}", "http://{host}/{name}?expires=9&sig={secret}"])
+@pytest.mark.parametrize(
+    "form", ["http://me:{secret}@{host}/{name}", "http://{host}/{name}?expires=9&sig={secret}/a+b%2F="]
+)
 def test_the_secrets_of_a_url_are_neither_stored_nor_printed(cli, web, tmp_path, caplog, form):
     caplog.set_level(logging.INFO, "streamcov")
     (root, host), out = web, tmp_path / "out"

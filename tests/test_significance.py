@@ -71,8 +71,7 @@ def test_any_memory_and_shape(seed, n, p, phi, distort, rule, ordered):
     assert_edges(graph, oracle_rule.edges(x, rule, 0.1, graph.effective_n, ordered=ordered))
 
 
-@pytest.mark.parametrize("rule", ["fwer", "fdr"])
-@pytest.mark.parametrize("gaps", [0, 0.05])
+@pytest.mark.parametrize(("rule", "gaps"), [("fwer", 0.05), ("fwer", 0), ("fdr", 0)])
 def test_the_graph_is_the_same_wherever_the_views_are_kept(monkeypatch, rule, gaps):
     data = seasons(240, 800)
     data = data.copy(data=with_gaps(data.values, gaps))

@@ -142,7 +142,7 @@ def show(out: str, as_json: bool) -> None:
 @click.argument("out")
 def report(out: str) -> None:
     """Write OUT/report.html again."""
-    click.echo(f"Wrote {streamcov.open_result(out).report()}.")
+    click.echo(public(f"Wrote {streamcov.open_result(out).report()}."))
 
 
 @main.command()

@@ -116,9 +116,9 @@ def carry_out(
         found |= {"staged": _of_staged(job, found["values"]), "times": identity.of_times(job.recipe)}
         same_times = earlier and earlier["identity"].get("times", found["times"]) == found["times"]
         if earlier and old_n == job.plan.n and same_times and _is_same(earlier, found, "options", "values"):
-            if job.source.path:  # the same rows may lie elsewhere now, and the next update must look there
-                places = {name: job.source.identity()[name] for name in ("path", "patterns")}
-                earlier |= {"input": earlier["input"] | public(places)}
+            places = public({name: job.source.identity().get(name) for name in ("path", "patterns")})
+            if job.source.path and not places.items() <= earlier["input"].items():  # the next update must look there
+                earlier["input"] |= places
                 earlier["identity"]["files"] = found["files"]
                 folder.write_summary(out, earlier)
             return _unchanged(earlier, out)

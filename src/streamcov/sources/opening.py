@@ -27,7 +27,7 @@ from streamcov.sources.tables.roles import NO_LABELS
 from streamcov.sources.tables.typed import partitions
 from streamcov.sources.vcf import open_vcf
 from streamcov.sources.vcf_zarr import is_vcf_zarr, vcf_zarr_source
-from streamcov.storage import as_path, copy, is_url, make_folder, name_of
+from streamcov.storage import as_path, copy, is_url, is_web, make_folder, name_of
 
 MOST_COLUMNS = 1000
 
@@ -36,7 +36,11 @@ def _local(path: Path, request: Request) -> Path:
     """Zarr is read where it lies. The other formats' libraries need files, so those are fetched first."""
     if not is_url(path) or zarr_store.is_store(path):
         return path
-    folder = make_folder(request.scratch().joinpath(*(f"{key}={value}" for key, value in partitions(path).items())))
+    folder = make_folder(
+        request.scratch().joinpath(
+            *(f"{key}={value}" for key, value in ({} if is_web(path) else partitions(path)).items())
+        )
+    )
     with opening(path):
         for file in file_set(path):
             copy(file, folder / name_of(file))

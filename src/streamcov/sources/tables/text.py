@@ -15,7 +15,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from bs4 import UnicodeDammit
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
@@ -34,6 +33,8 @@ SEPARATORS = ["\t", ";", "|", ","]  # in the order of preference, since the late
 
 def _encoding(path: Path) -> str:
     """That of a byte order mark; else UTF-8, unless only the Windows code page reads the first lines."""
+    from bs4 import UnicodeDammit  # slow to import, and only text needs it
+
     with io.BufferedReader(pa.input_stream(path)) as stream:
         lines = stream.read(HEAD_BYTES) + stream.readline(LONGEST_LINE)
     lines += bytes(len(lines) % 2)  # a line of UTF-16 ends with two bytes
