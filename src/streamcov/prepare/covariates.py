@@ -136,7 +136,7 @@ def read_covariates(source: Source, bins: Clocks | None, request: Request) -> Co
                 f"In {title}, the covariate {name!r} has no value in row {rows[missing.argmax()] + 1}. "
                 "Fill it in, or leave that observation out with --select."
             )
-        found.names.append(name)
+        found.names.append(f"column {name}" if name.isdigit() else name)
         if is_text:
             found.groups.append(_groups(column, name, title))
         else:

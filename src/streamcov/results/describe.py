@@ -147,7 +147,7 @@ def rejected_texts(graph: Summary) -> list[str]:
         others = alone["count"] - len(alone["names"])
         texts.append(f"all pairs of {', '.join(alone['names'])}{f' and {others:,} more' * (others > 0)} are rejected")
     if graph.get("rejected_kept"):
-        texts.append("export --what rejected lists the strongest, with the reasons")
+        texts.append("the command export --what rejected lists the strongest, with the reasons")
     return texts
 
 
@@ -175,7 +175,8 @@ def order_text(summary: Summary) -> str:
 def describe_result(summary: Summary, with_notes: bool = True) -> str:
     skipped = ", ".join(f"{count:,} {kind}" for kind, count in summary["skipped"].items() if count)
     effective, factors = f"{summary['effective_n']:,.1f}".removesuffix(".0"), summary["effective_n_factors"]
-    if factors and summary["effective_n"] < summary["n"]:
+    factors = {name: factor for name, factor in (factors or {}).items() if factor >= 1.005}
+    if factors and summary["effective_n"] < summary["n"] - summary["preparation"]["regressors"]:
         effective += f" (n is divided by {', '.join(f'{factors[name]:.2f} for {FACTORS[name]}' for name in factors)})"
     lines = _input_lines(summary) + _lines("Skipped", skipped) + _gap_lines(summary)
     lines += _lines("Rows", order_text(summary)) + _lines("Effective n", effective)
