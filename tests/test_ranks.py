@@ -1,5 +1,7 @@
 """Spearman's r: with gaps, with ties, and where something is regressed out."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -30,12 +32,17 @@ def test_a_pair_is_ranked_on_its_shared_rows():
     assert correlations(x, method="spearman")[0, 1] == pytest.approx(1, abs=1e-12)
 
 
+@cache
+def gappy(n, p, share):
+    x = with_gaps(np.round(chain(n, p), 1), share)
+    x[:, 5], x[:, 6], x[: n // 2, 9] = np.nan, 3, np.nan
+    return x, spearman(x, min(10, n // 2))
+
+
 @every_screen
 @pytest.mark.parametrize(("n", "p", "share", "t"), [(200, 390, 0.005, 0.3), (70, 200, 0.2, 0.5), (14, 90, 0.3, 0.8)])
 def test_with_gaps_the_graph_is_pandas(screen, n, p, share, t):
-    x = with_gaps(np.round(chain(n, p), 1), share)
-    x[:, 5], x[:, 6], x[: n // 2, 9] = np.nan, 3, np.nan
-    r = spearman(x, min(10, n // 2))
+    x, r = gappy(n, p, share)
     graph = correlation_graph(x, method="spearman", threshold=t, screen=screen, memory="64MB")
     assert_edges(graph, oracle.edges_of(r, abs(r), t), atol=1e-10)
 

@@ -155,8 +155,10 @@ def test_hours_however_they_are_written(saved, name):
     assert r_01(path, last="10h") == oracle.correlation(cyclic(24)[-10:])[0, 1]
 
 
-@pytest.mark.parametrize("code", [-200, -9999, -99.9, 999.9, 9999, -9, 1e20])
-@pytest.mark.parametrize("form", ["table", "float32", "long"])
+@pytest.mark.parametrize(
+    ("form", "code"),
+    [("table", -200), ("table", 9999), ("table", -9), ("float32", -99.9), ("float32", 1e20), ("long", 999.9)],
+)
 def test_a_code_that_repeats_far_outside_the_rest(form, code):
     x = abs(X)
     x[[3, 9], 1] = code

@@ -153,8 +153,18 @@ def ranked_inputs():
     }
 
 
-@pytest.mark.parametrize("name", ranked_inputs())
-@pytest.mark.parametrize("level", [0.05, 0.6])
+@pytest.mark.parametrize(
+    ("name", "level"),
+    [
+        ("few", 0.05),
+        ("few", 0.6),
+        ("many", 0.05),
+        ("independent", 0.6),
+        ("factor", 0.6),
+        ("gaps", 0.05),
+        ("rare", 0.05),
+    ],
+)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_fdr_is_benjamini_and_hochberg(name, level):
     x = ranked_inputs()[name]

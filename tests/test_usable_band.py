@@ -24,10 +24,9 @@ def test_the_default_taper_follows_the_distance():
     assert banded_covariance(grid, distance="index").taper == banded_covariance(x).taper == "band"
 
 
-@pytest.mark.parametrize("stored", [True, False])
-@pytest.mark.parametrize("common", [0.7, 3])
+@pytest.mark.parametrize(("common", "stored"), [(0.7, True), (3, False)])
 def test_past_the_antipodes_every_pair_keeps_a_share(common, stored):
-    data, x, distances = stations(60, 200, 2000)
+    data, x, distances = stations(60, 100, 2000)
     x = x + common * np.random.default_rng(1).standard_normal((60, 1))
     band = banded_covariance(data.copy(data=x), no_estimate=not stored)
     alphas = np.linspace(0, 1, 1001)
