@@ -248,6 +248,6 @@ def test_a_file_may_end_in_any_character(tmp_path, pad, encoding):
 def test_spellings_of_a_covariates_groups():
     x, sites = np.random.default_rng(0).normal(size=(12, 3)), ["é", "b", "c"] * 4
     variances = lambda groups: streamcov.run(x, covariates=pd.DataFrame({"site": groups})).variables["variance"]  # noqa: E731
-    np.testing.assert_allclose(variances(["e\u0301", "b.", *sites[2:]]), variances(sites))
+    np.testing.assert_allclose(variances(["e\u0301", "b.", "\uff43", *sites[3:]]), variances(sites))
     with pytest.raises(streamcov.InputError, match="both 'B' and 'b'"):
         variances(["é", "B", *sites[2:]])
