@@ -251,3 +251,11 @@ def test_spellings_of_a_covariates_groups():
     np.testing.assert_allclose(variances(["e\u0301", "b.", "\uff43", *sites[3:]]), variances(sites))
     with pytest.raises(streamcov.InputError, match="both 'B' and 'b'"):
         variances(["é", "B", *sites[2:]])
+
+
+def test_blank_lines_count_once_in_a_cells_line_number(saved):
+    frame = pd.DataFrame(chain(30, 20)).add_prefix("v").astype(object)
+    frame.iloc[25, 17] = "about 3"
+    lines = frame.to_csv(index=False).splitlines()
+    with pytest.raises(streamcov.InputError, match="line 29, column 'v17'"):
+        streamcov.run(saved("\n".join([*lines[:4], "", "", *lines[4:]])))

@@ -160,7 +160,7 @@ class TextTable(Table):
         self._passed.append(self._skipped + len(self._passed) + row + 1)
 
     def blocks(self, columns: list[int], together: bool) -> Iterator[Block]:
-        first = 0
+        first, self._passed = 0, []  # the first block may have been read before
         for text in self._texts():
             cells = self._cells(text)
             ends = np.flatnonzero(pc.equal(cells, ROW_END))
