@@ -59,14 +59,15 @@ class _Calls:
         options |= {"not_missing": "all", "labels": options["labels"] or "none"}  # the first run settled any doubt
         paths = input_paths(stored.summary)
         paths = [] if lacks_secret(paths) and self.data is not None else paths
-        files = paths + files_in(parse_options(options, (part,)).recorded())
+        as_before = parse_options(options, (part,))
+        files = paths + files_in(as_before.recorded())
         if cut := [file for file in files if lacks_secret(file)]:
             raise InputLost(f"That needs {cut[0]}, whose secrets {stored.path} does not keep. Compute it again.")
         if (lost := [file for file in files if not as_path(file).exists()]) or (not paths and self.data is None):
             what = lost[0] if lost else "the data, which were not a file"
             raise InputLost(f"That needs the input of {stored.path}, and {what} cannot be found. Compute it again.")
         data, temporary = paths or self.data, _TemporaryOut(None)
-        check_unchanged(stored, data, temporary.path, parse_options(options, (part,)))
+        check_unchanged(stored, data, temporary.path, as_before)
         if part == "band":
             options["max_output"] = free_disk(Path(tempfile.gettempdir())) // 2
         return _stored(data, None, (part,), parse_options(options | changes, (part,)))

@@ -72,22 +72,18 @@ def check_out(out: Path) -> None:
     """Refuse an OUT that holds anything that no run of ours put there."""
     if out.is_file():
         raise InputError(f"{out} is a file. Give a new or empty folder for the result.")
-    is_ours = summary_in(out) or _complete_runs(out)
-    for name in () if is_ours else (path.name for path in out.glob("*")):
-        if name != WORK and not owned.is_harmless(name):
-            raise _foreign(out, name)
-    for name in owned.sort_out(out, WORK)[1] if is_ours else [WORK] * (out / WORK).is_file():
-        raise _foreign(out, name)
-    for name in (path.name for path in (out / WORK).glob("*")):
-        if not any(map(Path(name).match, (f"{LOCK}*", f"{LEASE}*", ".*", SCRATCH, NOTES, RUNS, *owned.HARMLESS))):
-            raise _foreign(out, f"{WORK}/{name}")
-
-
-def _foreign(out: Path, name: str) -> InputError:
-    return InputError(
-        f"{out} holds {name}, which is not part of a streamcov result and is never overwritten. Move it away, or give "
-        "a new or empty folder."
-    )
+    if summary_in(out) or _complete_runs(out):
+        foreign = owned.sort_out(out, WORK)[1]
+    else:
+        foreign = [path.name for path in out.glob("*") if path.name != WORK and not owned.is_harmless(path.name)]
+        foreign += [WORK] * (out / WORK).is_file()
+    ours = (f"{LOCK}*", f"{LEASE}*", ".*", SCRATCH, NOTES, RUNS, *owned.HARMLESS)
+    foreign += [f"{WORK}/{path.name}" for path in (out / WORK).glob("*") if not any(map(Path(path.name).match, ours))]
+    if foreign:
+        raise InputError(
+            f"{out} holds {foreign[0]}, which is not part of a streamcov result and is never overwritten. Move it "
+            "away, or give a new or empty folder."
+        )
 
 
 def _move_in(run: Path, out: Path) -> None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError, cause
 from streamcov.kernels.moments import MISSING_CALL
+from streamcov.sources.codes import VAST
 from streamcov.sources.lazy import Box, chunk_sizes
 from streamcov.sources.limits import MOST_CHUNKS
 
@@ -55,7 +56,7 @@ def _fetched(piece: Any, title: str, pauses: Sequence[float] = RETRY_SECONDS) ->
 
 def _equal(piece: NDArray[Any], value: float) -> NDArray[np.bool_]:
     """The value may have been float32, or packed, before it was stored in this type."""
-    is_rounded = abs(value) >= 1e19 or (piece.dtype == np.float64 and value % 1)
+    is_rounded = abs(value) >= VAST or (piece.dtype == np.float64 and value % 1)
     return np.isclose(piece, value, 3e-7, 0) if is_rounded else piece == value
 
 

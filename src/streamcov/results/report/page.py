@@ -40,13 +40,8 @@ def command(summary: Summary) -> str:
     words = ["streamcov", "run" if len(parts) > 1 else parts[0], *summary["input"].get("patterns", ["INPUT"])]
     for name, value in recorded_options(summary).items():
         if value != defaults[name] and name not in RUNNING:
-            for each in (
-                [",".join(value)]
-                if name in ("long", "covariates") and isinstance(value, list)
-                else value
-                if isinstance(value, list)
-                else [value]
-            ):
+            values = value if isinstance(value, list) else [value]
+            for each in [",".join(values)] if name in ("long", "covariates") else values:
                 words.append(flag_of(name) if each is True else f"{flag_of(name)}={each}")
     return shlex.join([*words, "-o", "OUT"])
 
