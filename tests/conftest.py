@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, Phase, settings
 
-from streamcov.band.plan import BandPlan
 from streamcov.cli import main
+from streamcov.estimators.band.plan import BandPlan
 
 # Shrinking a failure would take many minutes.
 settings.register_profile(

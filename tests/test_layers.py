@@ -19,7 +19,7 @@ LAYERS = [
     {"job", "identity"},
     {"band", "graph"},
     {"effective_n"},
-    {"prepare"},
+    {"prepared"},
     {"pairwise"},
     {"results"},
     {"runtime"},

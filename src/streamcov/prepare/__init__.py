@@ -1,1 +1,0 @@
-"""Staging: from a Source to prepared variables, which is all that the estimators see."""

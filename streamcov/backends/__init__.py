@@ -1,0 +1,1 @@
+"""The processor's arithmetic. Estimators reach it only through these."""

@@ -1,0 +1,1 @@
+"""Jiang's choice of the threshold by held-out rows."""

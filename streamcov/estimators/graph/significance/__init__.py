@@ -1,0 +1,1 @@
+"""The test of each pair under the rules fwer and fdr."""

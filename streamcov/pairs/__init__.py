@@ -1,0 +1,1 @@
+"""Which pairs of variables there are, and the tiles that they are computed in."""

@@ -1,0 +1,1 @@
+"""One run: claim OUT, open, plan, stage, prepare, run each estimator, publish."""

@@ -1,0 +1,100 @@
+"""OUT/results.zarr: the groups `variables`, `band` and `graph`."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+import zarr
+
+from streamcov.prepared.variables import EMPTY, STATUSES, Variables
+from streamcov.sources.source import Source
+from streamcov.storage import copy, for_zarr
+
+STORE = "results.zarr"
+GROUPS = ("variables", "band", "graph")
+PER_VARIABLE = (
+    "mean",
+    "variance",
+    "count",
+    "status",
+    "degree",
+    "rejected_degree",
+    "mean_edge_length",
+    "area",
+    "area_weighted_degree",
+)
+ESTIMATE_ARRAYS = ("i", "j", "estimate", "correlation", "count")  # in the group band
+
+
+def write_group(folder: Path, name: str, dataset: xr.Dataset) -> None:
+    dataset.to_zarr(for_zarr(folder / STORE), group=name, mode="a", zarr_format=3, consolidated=False)
+
+
+def consolidate(folder: Path) -> None:
+    """xarray warns of a store without consolidated metadata, and Zarr of one with."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Consolidated metadata")
+        zarr.consolidate_metadata(for_zarr(folder / STORE))
+
+
+def read_group(folder: Path, name: str) -> xr.Dataset:
+    """Without the band's estimate."""
+    dropped = ESTIMATE_ARRAYS if name == "band" else ()
+    return xr.open_zarr(for_zarr(folder / STORE), group=name, chunks=None, drop_variables=dropped).load()
+
+
+def read_attributes(folder: Path, name: str) -> dict[str, Any]:
+    return dict(zarr.open_group(for_zarr(folder / STORE), path=name, mode="r").attrs)
+
+
+def _stored_name(name: Any) -> str:
+    name = str(name).replace("/", "_")
+    return f"{name}_" if name in PER_VARIABLE else name
+
+
+def _stored_label(label: xr.Variable) -> xr.Variable:
+    """Built afresh, since the input's encoding could pack or truncate the values."""
+    values = np.asarray(label.values)
+    attrs = {key: text for key, text in label.attrs.items() if isinstance(text, str) and key != "bounds"}
+    if values.dtype.kind in "USTO" and not hasattr(values.flat[0], "calendar"):
+        texts = [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values.flat]
+        values = np.array(texts, object).reshape(values.shape)
+    stored = xr.Variable([_stored_name(dim) for dim in label.dims], values, attrs)
+    try:
+        xr.decode_cf(xr.Dataset({"label": stored}))
+    except ValueError:  # such as "months since": with these units, xarray would not open the result
+        stored.attrs["original_units"] = stored.attrs.pop("units")
+    return stored
+
+
+def write_variables(folder: Path, source: Source, variables: Variables, maps: dict[str, Any]) -> xr.Dataset:
+    status = variables.status
+    with np.errstate(over="ignore"):
+        variance = variables.deviation() ** 2
+    columns: dict[str, Any] = {
+        "mean": variables.mean,
+        "variance": np.where(status == EMPTY, np.nan, variance),
+        "count": variables.records["count"],
+        "status": status,
+        **maps,
+    }
+    dims, shape = [_stored_name(dim) for dim in source.variable_dims], source.shape(source.variable_dims)
+    labels = {_stored_name(name): _stored_label(label) for name, label in source.labels().items()}
+    dataset = xr.Dataset({name: (dims, column.reshape(shape)) for name, column in columns.items()}, labels)
+    dataset["status"].attrs = {"flag_values": list(range(len(STATUSES))), "flag_meanings": " ".join(STATUSES)}
+    write_group(folder, "variables", dataset)
+    return dataset
+
+
+def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[str, Any]) -> xr.Dataset:
+    """The store in `source`, with another graph's curves and per-variable columns. It gives the variables."""
+    variables = read_group(source, "variables").drop_encoding()
+    for name, column in maps.items():
+        variables[name] = variables[name].copy(data=column.reshape(variables[name].shape))
+    write_group(folder, "variables", variables)
+    write_group(folder, "graph", curves)
+    if (source / STORE / "band").exists():
+        copy(source / STORE / "band", folder / STORE / "band")
+    return variables
