@@ -98,11 +98,11 @@ def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
     def command(data: tuple[str, ...], out: str | None, as_json: bool, **options: Any) -> None:
         if not out and not options["dry_run"]:
             raise InputError("Give -o OUT, the folder for the result.")
-        from streamcov.api import compute
+        from streamcov.pipeline.entry import compute
         from streamcov.results.describe import describe_plan
 
         result = compute(data, out, parts, options)
-        if options["dry_run"]:
+        if isinstance(result, dict):
             click.echo(json.dumps(result, indent=2) if as_json else describe_plan(result))
         else:
             _tell(result.summary, as_json, options["quiet"])

@@ -36,6 +36,13 @@ def chain(n, p, rho=0.8, seed=0):
     return x * rng.uniform(0.5, 2, p) + rng.normal(0, 5, p)
 
 
+def unit_vectors(p, n, seed=0):
+    """Centred rows, of which neighbours are correlated."""
+    z = chain(n, p, seed=seed).T
+    z = z - z.mean(axis=1, keepdims=True)
+    return np.ascontiguousarray(z / np.linalg.norm(z, axis=1, keepdims=True))
+
+
 def assert_edges(graph, expected, atol=1e-12):
     i, j, r = expected
     np.testing.assert_array_equal(graph.edges["i"], i)

@@ -1,4 +1,4 @@
-"""The products of codes, and the test for pairs that may reach the threshold.
+"""The products of quantised vectors, and the test for pairs that may reach the threshold.
 
 Plain loops do not compile to the dot-product instructions, so the inner loop is written as LLVM IR.
 """
@@ -13,84 +13,69 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from streamcov.kernels.emitter import I8, I16, I32, I64, Emitter, aligned
+from streamcov.kernels.emitter import I8, I16, I32, I64, Emitter, aligned, multiply_step
 from streamcov.kernels.instruction_sets import (
     COLUMN_BIAS,
-    FOLDED,
     HEADER,
     NARROW,
     ROW_BIAS,
     ROWS,
-    Dialect,
-    compiled_dialects,
+    InstructionSet,
+    compiled_sets,
 )
 from streamcov.kernels.jit import kernel, summing_kernel
 from streamcov.kernels.quantise import ERROR, SPLITS, STEP, TAIL
 
 TILE = 384  # a multiple of every register tile's sides; at 1,000 observations it stays in L2
-CAPACITY = TILE * TILE // 16  # with more survivors, a float64 product of the tile is faster
-DENSE = -1  # the count of a tile with more survivors than that
+DENSE = -1  # the count of a tile with more candidates than there is room for
 SIFTED = 64  # pairs that are tested at once
-CACHED_WORDS = 320  # the deepest code of which a whole strip stays in L2
+CACHED_WORDS = 320  # the deepest vector of which a whole strip stays in L2
 
 
-def _dot_step(builder: Any, dialect: Dialect, total: Any, unsigned: Any, signed: Any) -> Any:
-    """`total` plus the products of the bytes, or floats, of two vectors."""
-    if dialect.floats:
-        emit = Emitter(builder)
-        return (emit.fused_in_place if dialect.method == FOLDED else emit.fused)(unsigned, signed, total)
-    if dialect.method != NARROW:
-        name = f"llvm.x86.avx512.vpdpbusd.{32 * dialect.lanes}"
+def _dot_step(builder: Any, instructions: InstructionSet, total: Any, unsigned: Any, signed: Any) -> Any:
+    """`total` plus the products of the bytes of two vectors."""
+    if instructions.method != NARROW:
+        name = f"llvm.x86.avx512.vpdpbusd.{32 * instructions.lanes}"
         return Emitter(builder).call(name, total.type, total, unsigned, signed)
     octets = [builder.bitcast(vector, ir.VectorType(I8, 32)) for vector in (unsigned, signed)]
     # The sum may wrap on the way; `quantise` makes sure that the run's total fits.
     return builder.add(total, Emitter(builder).call("llvm.x86.avx2.pmadd.ub.sw", total.type, *octets))
 
 
-def _emit_register_tile(builder: Any, dialect: Dialect, arguments: Any) -> None:
+def _emit_register_tile(builder: Any, instructions: InstructionSet, arguments: Any) -> None:
     columns, rows, words, ahead, out, out_bytes, fresh = arguments
-    floats = ir.VectorType(ir.FloatType(), dialect.lanes)
-    lanes, add = (floats, builder.fadd) if dialect.floats else (ir.VectorType(I32, dialect.lanes), builder.add)
-    sum_type = ir.VectorType(I16, 16) if dialect.method == NARROW else lanes
-    emit, vector_bytes = Emitter(builder), 4 * dialect.lanes
+    floats = ir.VectorType(ir.FloatType(), instructions.lanes)
+    lanes = ir.VectorType(I32, instructions.lanes)
+    sum_type = ir.VectorType(I16, 16) if instructions.method == NARROW else lanes
+    emit, vector_bytes = Emitter(builder), 4 * instructions.lanes
 
     def broadcast(word: Any, row: int) -> Any:
         return emit.broadcast(emit.at(emit.at(rows, word, 4 * ROWS), row, 4), lanes)
 
     def line(word: Any) -> list[Any]:
-        start = emit.at(columns, word, 4 * dialect.columns)
-        return [emit.load(emit.at(start, v, vector_bytes), lanes) for v in range(dialect.vectors)]
+        start = emit.at(columns, word, 4 * instructions.columns)
+        return [emit.load(emit.at(start, v, vector_bytes), lanes) for v in range(instructions.vectors)]
 
-    def add_values(first: Any, second: Any) -> Any:
-        values = floats if dialect.floats else ir.VectorType(I8, vector_bytes)
-        return builder.bitcast(add(*(builder.bitcast(v, values) for v in (first, second))), lanes)
+    def add_bytes(first: Any, second: Any) -> Any:
+        values = ir.VectorType(I8, vector_bytes)
+        return builder.bitcast(builder.add(*(builder.bitcast(v, values) for v in (first, second))), lanes)
 
     def add_product(slot: Any, unsigned: Any, signed: Any) -> None:
-        builder.store(_dot_step(builder, dialect, builder.load(slot), unsigned, signed), slot)
+        builder.store(_dot_step(builder, instructions, builder.load(slot), unsigned, signed), slot)
 
     def start(row: int, bias: Any) -> Any:
-        total = add(broadcast(ROW_BIAS, row), bias)
+        total = builder.add(broadcast(ROW_BIAS, row), bias)
         return cgutils.alloca_once_value(builder, builder.bitcast(total, sum_type))
 
     def take_step(number: Any) -> None:
-        *folded, plain = (emit.at(HEADER + part, number, dialect.parts) for part in range(dialect.parts))
-        if folded:
-            lines = [line(word) for word in folded]
-            for r, slots in enumerate(sums):
-                row_a, row_b = (broadcast(word, r) for word in folded)
-                for slot, column_a, column_b in zip(slots, *lines, strict=True):
-                    add_product(slot, add_values(column_a, row_b), add_values(column_b, row_a))
-        vectors = line(plain)
-        for r, slots in enumerate(sums):
-            row = broadcast(plain, r)
-            for slot, column in zip(slots, vectors, strict=True):
-                add_product(slot, column, row)
+        words = [emit.at(HEADER + k, number, instructions.step_words) for k in range(instructions.step_words)]
+        multiply_step(sums, words, line, broadcast, add_bytes, add_product)
 
     sums = [[start(r, bias) for bias in line(COLUMN_BIAS)] for r in range(ROWS)]
-    steps = builder.udiv(builder.sub(words, I64(HEADER)), I64(dialect.parts))
+    steps = builder.udiv(builder.sub(words, I64(HEADER)), I64(instructions.step_words))
     # Two steps a round: with one, counting takes up to a quarter of the instructions. With four, registers spill.
     with cgutils.for_range(builder, builder.udiv(steps, I64(2))) as loop:
-        emit.prefetch(emit.at(ahead, loop.index, 8 * dialect.parts))
+        emit.prefetch(emit.at(ahead, loop.index, 8 * instructions.step_words))
         for half in range(2):
             take_step(emit.at(half, loop.index, 2))
     with builder.if_then(builder.trunc(steps, ir.IntType(1))):
@@ -100,25 +85,20 @@ def _emit_register_tile(builder: Any, dialect: Dialect, arguments: Any) -> None:
     for r, slots in enumerate(sums):
         for v, slot in enumerate(slots):
             total = builder.load(slot)
-            if dialect.method == NARROW:
+            if instructions.method == NARROW:
                 total = emit.call("llvm.x86.avx2.pmadd.wd", lanes, total, sum_type([1] * 16))
-            totals.append(
-                (
-                    emit.at(emit.at(out, r, out_bytes), v, vector_bytes),
-                    total if dialect.floats else builder.sitofp(total, floats),
-                )
-            )
+            totals.append((emit.at(emit.at(out, r, out_bytes), v, vector_bytes), builder.sitofp(total, floats)))
     emit.put(totals, fresh)
 
 
 @intrinsic
 def _register_tile(_, number, columns, rows, words, ahead, out, out_bytes, fresh):  # type: ignore[no-untyped-def]
-    """One run of a group of rows times one of a strip, by address, in the dialect of that number."""
+    """One run of a group of rows times one of a strip, by address, in the instruction set of that number."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        for dialect in compiled_dialects():
-            with builder.if_then(builder.icmp_signed("==", arguments[0], I64(dialect.number))):
-                _emit_register_tile(builder, dialect, arguments[1:])
+        for instructions in compiled_sets():
+            with builder.if_then(builder.icmp_signed("==", arguments[0], I64(instructions.number))):
+                _emit_register_tile(builder, instructions, arguments[1:])
         return context.get_dummy_value()
 
     return types.void(*7 * [types.int64], types.boolean), emit
@@ -157,7 +137,7 @@ def multiply(
 
 @intrinsic
 def _may_reach(_, sums, left, step, growth, tail, cut):  # type: ignore[no-untyped-def]
-    """A bit for each of SIFTED pairs, from the addresses of their sums and of their left variables' marks.
+    """A bit for each of SIFTED pairs, from the addresses of their sums and of their left variables' bounds.
 
     |r| is at most |sum| * step_i * step_j + error_i + error_j + error_i * error_j + tail_i * tail_j.
     """
@@ -166,7 +146,7 @@ def _may_reach(_, sums, left, step, growth, tail, cut):  # type: ignore[no-untyp
         emit, kind = Emitter(builder), ir.VectorType(ir.FloatType(), SIFTED)
         sums, left, *own = arguments
         step, growth, tail, cut = (emit.spread(value, kind) for value in own)
-        steps, errors, tails = (emit.load(emit.at(left, mark, 4 * TILE), kind) for mark in (STEP, ERROR, TAIL))
+        steps, errors, tails = (emit.load(emit.at(left, row, 4 * TILE), kind) for row in (STEP, ERROR, TAIL))
         size = builder.fmul(emit.call(f"llvm.fabs.v{SIFTED}f32", kind, emit.load(sums, kind)), steps)
         most = emit.fused(size, step, emit.fused(errors, growth, builder.fmul(tails, tail)))
         return builder.bitcast(builder.fcmp_ordered(">=", most, cut), I64)
@@ -174,10 +154,10 @@ def _may_reach(_, sums, left, step, growth, tail, cut):  # type: ignore[no-untyp
     return types.uint64(*2 * [types.int64], *4 * [types.float32]), emit
 
 
-def strip_marks(marks: NDArray[np.float32]) -> NDArray[np.float32]:
+def padded_bounds(bounds: NDArray[np.float32]) -> NDArray[np.float32]:
     """As `sift` takes the left ones: TILE wide, where the padding reaches nothing."""
-    padded = aligned((len(marks), TILE), np.float32)
-    padded[:, : marks.shape[1]], padded[:, marks.shape[1] :] = marks, np.nan
+    padded = aligned((len(bounds), TILE), np.float32)
+    padded[:, : bounds.shape[1]], padded[:, bounds.shape[1] :] = bounds, np.nan
     return padded
 
 
@@ -196,7 +176,7 @@ def sift(
 ) -> int:
     """Append to ``found[:count]`` the pairs whose |r| may reach `floor`; give the new count, or DENSE past `limit`.
 
-    `sums` holds the right variables from `first` to `stop` against all left ones, and the sides are their marks. Left
+    `sums` holds the right variables from `first` to `stop` against all left ones, and the sides are their bounds. Left
     variable i precedes right variable j if ``i < j + offset``, and only such pairs count. A pair is ``j * TILE + i``.
     """
     for j in range(first, stop):
@@ -239,7 +219,7 @@ def scan(
         for first in range(tile * TILE, end, height):
             stop = min(first + height, end)
             multiply(number, strip, rows, first, stop, sums, True)
-            count = sift(sums, left, right, first, stop, offset, floor, found, count, total + CAPACITY)
+            count = sift(sums, left, right, first, stop, offset, floor, found, count, total + len(found) // len(dense))
             if count == DENSE:
                 break
         dense[tile], total = count == DENSE, max(total, count)
@@ -259,7 +239,7 @@ def _sift_splits(
     found: NDArray[np.int32],
     counts: NDArray[np.int64],
 ) -> None:
-    """For one right variable with the marks `own`, whose `sums` are (sets, left variables)."""
+    """For one right variable with the bounds `own`, whose `sums` are (sets, left variables)."""
     n_splits, steps, errors = len(counts), left[STEP], left[ERROR]
     total, scale, margin = work[0], work[1], work[2]
     step, growth, least = own[STEP], np.float32(1 + own[ERROR]), np.float32(own[ERROR] + slack)
@@ -290,10 +270,10 @@ def _sift_splits(
 @kernel
 def scan_splits(
     number: int,
-    strips: NDArray[np.int32],
-    rows: NDArray[np.int32],
-    left_marks: NDArray[np.float32],
-    right_marks: NDArray[np.float32],
+    strips: tuple[NDArray[np.int32], ...],
+    rows: tuple[NDArray[np.int32], ...],
+    left_bounds: NDArray[np.float32],
+    right_bounds: NDArray[np.float32],
     offset: int,
     t: float,
     slack: float,
@@ -302,24 +282,17 @@ def scan_splits(
 ) -> None:
     """As `sift` for one tile, for the correlations on all rows but each of the first sets of rows.
 
-    `strips` and `rows` have one entry for each set. From SPLITS on, the marks give for each split the
+    `strips` and `rows` have one entry for each set. From SPLITS on, the bounds give for each split the
     held-out sum over the root of the training rows' number, and then for each the length left after centring.
-    `right_marks` has a row for each variable.
+    `right_bounds` has a row for each variable.
     """
     height = 2 * ROWS
     sums, work = np.empty((height, len(rows), TILE), np.float32), np.empty((4, TILE), np.float32)
     counts[:] = 0
-    for first in range(0, len(right_marks), height):
-        stop = min(first + height, len(right_marks))
+    for first in range(0, len(right_bounds), height):
+        stop = min(first + height, len(right_bounds))
         for s in range(len(rows)):
             multiply(number, strips[s], rows[s], first, stop, sums.reshape(height, -1)[:, s * TILE :], True)
         for j in range(first, stop):
-            width = min(left_marks.shape[1], j + offset)
-            _sift_splits(sums[j - first], left_marks, right_marks[j], j * TILE, width, t, slack, work, found, counts)
-
-
-def empty_sums(n_rows: int) -> NDArray[np.float32]:
-    """Room for the products of a strip with that many variables."""
-    sums = aligned((n_rows + -n_rows % ROWS, TILE), np.float32)
-    sums[:] = 0
-    return sums
+            width = min(left_bounds.shape[1], j + offset)
+            _sift_splits(sums[j - first], left_bounds, right_bounds[j], j * TILE, width, t, slack, work, found, counts)

@@ -1,6 +1,7 @@
 """What the kernels that are written as LLVM IR share."""
 
 import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,6 +88,33 @@ class Emitter:
                     for address, vector in sums:
                         total = builder.fadd(vector, self.load(address, vector.type)) if adding else vector
                         self.store(address, total)
+
+
+def multiply_step(
+    sums: list[list[Any]],
+    words: Sequence[Any],
+    line: Callable[[Any], list[Any]],
+    value: Callable[[Any, int], Any],
+    add: Callable[[Any, Any], Any],
+    add_product: Callable[[Any, Any, Any], None],
+) -> None:
+    """Add one step of depth to a register tile of `sums` (rows, vectors). It takes one word, or three if *folded*.
+
+    `line` loads a word's column vectors, and `value` spreads a row's word. Folding gives the first two words one
+    product, by Winograd's identity a1·a2 + b1·b2 = (a1 + b2)·(b1 + a2) − a1·b1 − a2·b2. The caller takes the last two
+    terms away. That gains a third on processors whose adders idle beside their multipliers.
+    """
+    *folded, plain = words
+    lines = [line(word) for word in folded]
+    for r, slots in enumerate(sums if folded else ()):
+        row_a, row_b = (value(word, r) for word in folded)
+        for slot, column_a, column_b in zip(slots, *lines, strict=True):
+            add_product(slot, add(column_a, row_b), add(column_b, row_a))
+    columns = line(plain)
+    for r, slots in enumerate(sums):
+        row = value(plain, r)
+        for slot, column in zip(slots, columns, strict=True):
+            add_product(slot, column, row)
 
 
 @intrinsic

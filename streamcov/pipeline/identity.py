@@ -23,10 +23,10 @@ from streamcov.sources.source import Source
 from streamcov.storage import stamps
 
 
-def of_options(recorded: dict[str, Any], splits: Any, parts: tuple[str, ...]) -> str:
+def of_options(recorded: dict[str, Any], splits: Any, names: tuple[str, ...]) -> str:
     """Those that shape the result. Splits that were given as rows are not among the `recorded` ones."""
-    shaping = [recorded[name] for name in declarations(parts) if name not in RUNNING]
-    return digest(parts, splits if isinstance(splits, tuple) else None, public(shaping))
+    shaping = [recorded[name] for name in declarations(names) if name not in RUNNING]
+    return digest(names, splits if isinstance(splits, tuple) else None, public(shaping))
 
 
 def files_read(data: Any, options: Options) -> list[Path]:

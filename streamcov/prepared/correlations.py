@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 from streamcov.kernels.missing import add_hidden
 from streamcov.kernels.moments import GAIN, UNIT, Floats, add_overlap_sums, add_pair_products, add_recentred_sums
 from streamcov.kernels.ranks import set_rank_correlations
+from streamcov.pairs.tile import Tile
+from streamcov.prepared.recipe import Recipe
 from streamcov.prepared.standardised import ROW_BLOCK, Standardised, dense_tile
 from streamcov.prepared.variables import Variables
-from streamcov.runtime.grid import Index, length, positions_of, spans
+from streamcov.runtime.grid import Index, positions_of, spans
 from streamcov.runtime.panels import Panels, lookup
 
 CANCELLED = 1e-3  # with a smaller share of its squares left after centring, a pair is summed again
@@ -58,7 +60,7 @@ class Correlations:
     """Gives r, and each pair's number of rows. A pair with no value has r = NaN."""
 
     data: Standardised  # unit vectors
-    gaps: bool  # whether any variable has one
+    has_missing: bool
     min_overlap: int | None  # None if gaps hold the mean, and so count as rows
     rank_counts: Panels | None = None  # if each pair is ranked again on its shared rows, how many each variable has
 
@@ -69,13 +71,17 @@ class Correlations:
         counts = variables.workspace.table(variables.count) if ranks and variables.pairwise else None
         return cls(variables.with_lengths(1.0), gaps, min_overlap if variables.pairwise else None, counts)
 
-    def overlap(self, left: Index, right: Index) -> Overlap:
-        """For the tile (left, right): the whole sums, less what the other side's gaps hide."""
-        shape = length(left), length(right)
+    @classmethod
+    def prepared_by(cls, recipe: Recipe, variables: Variables) -> "Correlations":
+        return cls.of(variables, recipe.min_overlap, recipe.ranks and not recipe.regression)
+
+    def overlap(self, tile: Tile[Index]) -> Overlap:
+        """The whole sums, less what the other side's gaps hide."""
+        shape = tile.shape
         products, of_left, of_right = np.zeros(shape), np.zeros((3, *shape[::-1])), np.zeros((3, *shape))
         count = np.full(shape, float(self.data.n))
         for rows in self.data.row_blocks:
-            x, y = (self.data.read(side, rows, fill=np.nan) for side in (left, right))
+            x, y = (self.data.read(side, rows, fill=np.nan) for side in tile)
             x_gaps, y_gaps = np.isnan(x), np.isnan(y)
             _add_hidden(x, x_gaps, y_gaps, of_left)
             _add_hidden(y, y_gaps, x_gaps, of_right)
@@ -85,11 +91,12 @@ class Correlations:
         x_sums, x_squares, _ = of_left.transpose(0, 2, 1)
         return Overlap.centred(count + of_right[2], -x_sums, -of_right[0], 1 - x_squares, 1 - of_right[1], products)
 
-    def tile(self, left: Index, right: Index, least: Any = 0.0, overlap: Overlap | None = None) -> tuple[Floats, Any]:
+    def tile(self, tile: Tile[Index], least: Any = 0.0, overlap: Overlap | None = None) -> tuple[Floats, Any]:
         """Arrays (left, right). An r below `least` in size may be inexact, but stays below it."""
         if self.min_overlap is None:
-            return self.data.products(left, right), self.data.n
-        overlap = overlap or self.overlap(left, right)
+            return self.data.products(tile), self.data.n
+        overlap = overlap or self.overlap(tile)
+        left, right = tile
         doubtful = np.nonzero((np.minimum(overlap.xx, overlap.yy) < CANCELLED) & (overlap.rows >= self.min_overlap))
         pairs = np.stack([positions_of(left)[doubtful[0]], positions_of(right)[doubtful[1]]])
         r, n = self._finish(overlap, doubtful, pairs)
@@ -100,14 +107,14 @@ class Correlations:
 
     def at(self, i: NDArray[np.integer], j: NDArray[np.integer]) -> tuple[Floats, Any]:
         """For any number of pairs of positions, by the faster way."""
-        if not (tile := dense_tile(i, j, self.data.dense_share)):
+        if not (dense := dense_tile(i, j, self.data.dense_share)):
             return self.pairs(np.stack([i, j]))
-        r, n = self.tile(*tile[:2])
-        return r.take(tile[2]), n if np.isscalar(n) else n.take(tile[2])
+        (r, n), places = self.tile(dense[0]), dense[1]
+        return r.take(places), n if np.isscalar(n) else n.take(places)
 
     def pairs(self, pairs: NDArray[np.integer], least: float = 0.0) -> tuple[Floats, Any]:
         """For the (2, m) pairs of positions."""
-        if not self.gaps:
+        if not self.has_missing:
             return self.data.pair_sums(add_pair_products, 1, pairs)[:, 0], self.data.n
         sums = self.data.pair_sums(add_overlap_sums, 6, pairs).T
         if self.min_overlap is None:

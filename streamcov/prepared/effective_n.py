@@ -8,6 +8,7 @@ import numpy as np
 import scipy.fft
 from numpy.typing import NDArray
 
+from streamcov.pairs.tile import Tile, triangle
 from streamcov.prepared.recipe import Recipe
 from streamcov.prepared.standardised import Standardised
 from streamcov.prepared.variables import Variables
@@ -17,7 +18,7 @@ from streamcov.sources.order import Order
 
 MOST_VARIABLES, FEWEST_VARIABLES = 2000, 64
 MOST_VALUES = 2**24  # tall data need fewer variables for the same precision
-TILE = 512
+PANEL_WIDTH = 512
 AS_GOOD_AS_N = 0.9  # so that clean data give the papers' numbers exactly
 FLOOR = 8
 
@@ -68,10 +69,10 @@ def _row_sums(
     return np.concatenate([squares, scipy.fft.irfft(power, size)[:n_lags], *pooled])
 
 
-def _squared_correlations(data: Standardised, left: NDArray[np.intp], right: NDArray[np.intp] | None) -> float:
-    """Over the ordered pairs between two sets of variables, or within `left`."""
-    r = data.products(left, left if right is None else right)
-    return float(np.vdot(r, r)) * (1 if right is None else 2)
+def _squared_correlations(data: Standardised, tile: Tile[NDArray[np.intp]]) -> float:
+    """Over the ordered pairs."""
+    r = data.products(tile)
+    return float(np.vdot(r, r)) * tile.copies
 
 
 def tails_factor(
@@ -87,13 +88,12 @@ def tails_factor(
 
     `squares` has the sample's sum in each row, and `kurtosis` is that of its filled variables.
     """
-    tiles, m = [sample[tile] for tile in spans(0, len(sample), TILE)], len(sample)
-    pairs = [(left, right) for k, left in enumerate(tiles) for right in (None, *tiles[k + 1 :])]
-    mass = sum(executor.map("Effective n", [Task(partial(_squared_correlations, data, *pair)) for pair in pairs]))
+    tiles, m = triangle([sample[panel] for panel in spans(0, len(sample), PANEL_WIDTH)]), len(sample)
+    squared_r = sum(executor.map("Effective n", [Task(partial(_squared_correlations, data, tile)) for tile in tiles]))
     # A sample has too large a share of pairs of a variable with itself, so those are weighted apart.
     distinct = (p - 1) / p / max(1, m * (m - 1))
     fourth = mean_kurtosis / p + distinct * (data.n * squares @ squares - kurtosis.sum())
-    return float(fourth / (1 + 2 * (1 / p + distinct * (mass - np.count_nonzero(kurtosis)))))
+    return float(fourth / (1 + 2 * (1 / p + distinct * (squared_r - np.count_nonzero(kurtosis)))))
 
 
 def _estimate(

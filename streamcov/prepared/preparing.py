@@ -83,7 +83,7 @@ def _frequencies(
     frequencies, (dim,) = staged_means(records) / 2, source.variable_dims
     if source.ploidy and (irregular := source.ploidy.irregular[source.selection.get(dim, slice(None))]).any():
         own, positions = replace(source, values=source.ploidy.values).take(dim, irregular), np.flatnonzero(irregular)
-        staging = make_plan(layout_of(own, own.n, 0), executor.resources, with_codes=False)
+        staging = make_plan(layout_of(own, own.n, 0), executor.resources)
         ploidies = stage(own, [], staging, overflow.workspace(own.n * own.p), executor)
         groups = spans(0, own.p, plan.whole_variables(own.n))
         calls = [partial(_allele_shares, values, ploidies, group, positions[group]) for group in groups]
@@ -126,8 +126,8 @@ def prepare(
         values, records = _transform(steps, recipe, plan, workspace, executor)
         records[outside] = empty
         refuse_unusable(records, source, " once prepared")
-    has_gaps = bool((records["count"][records["status"] == USED] < recipe.n).any())
-    pairwise = has_gaps and options.missing == "pairwise"
+    has_missing = bool((records["count"][records["status"] == USED] < recipe.n).any())
+    pairwise = has_missing and options.missing == "pairwise"
     variables = Variables(
         values=values, records=records, workspace=workspace, pairwise=pairwise, standardize=options.standardize
     )

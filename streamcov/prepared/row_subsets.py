@@ -32,14 +32,14 @@ def take_rows(
     executor: Executor,
 ) -> Variables:
     """A copy, described afresh. Gaps hold the mean over all rows."""
-    has_gaps = bool((variables.share[positions] < 1).any())
+    has_missing = bool((variables.share[positions] < 1).any())
     boxes, table = Grid.regular(len(positions), plan.whole_variables(variables.n)), workspace.table(rows)
-    out = workspace.panels(boxes, Grid.regular(len(rows)), float if has_gaps else variables.values.dtype)
+    out = workspace.panels(boxes, Grid.regular(len(rows)), float if has_missing else variables.values.dtype)
     means, tasks = variables.centre, []
     for box in range(len(boxes)):
         own = positions[boxes.slices(box)]
         tasks.append(
-            Task(partial(_copy, variables.values, out, box, compact(own), table, means[own] if has_gaps else None))
+            Task(partial(_copy, variables.values, out, box, compact(own), table, means[own] if has_missing else None))
         )
     records = np.concatenate(executor.run("Splitting", tasks))
     return Variables(values=out, records=records, workspace=workspace, pairwise=False, standardize=False)

@@ -1,6 +1,7 @@
 """Staged values read as centred, scaled float64, and their products."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from streamcov.kernels.emitter import aligned
 from streamcov.kernels.float_products import GROUP
 from streamcov.kernels.moments import DRIFT, GAIN, add_squared_products, standardise, standardise_groups
 from streamcov.kernels.sparse import distinct
+from streamcov.pairs.tile import Tile
 from streamcov.runtime.grid import Index, compact, even_spans, length, positions_of
 from streamcov.runtime.panels import WORTH_READING, MemoryPanels, Panels, Workspace
 
@@ -19,12 +21,12 @@ CACHED_VALUES = 2**16  # that stay in L2 as float64 between one pass and the nex
 
 def dense_tile(
     i: NDArray[np.integer], j: NDArray[np.integer], share: float
-) -> tuple[Index, Index, NDArray[np.intp]] | None:
-    """The sides of the tile that holds these pairs, and their flat places in it; None below that `share` of it."""
+) -> tuple[Tile[Index], NDArray[np.intp]] | None:
+    """The tile that holds these pairs, and their flat places in it; None below that `share` of it."""
     (left, rows), (right, columns) = distinct(i), distinct(j)
     if len(i) <= share * len(left) * len(right):
         return None
-    return compact(left), compact(right), rows * np.intp(len(right)) + columns
+    return Tile(compact(left), compact(right)), rows * np.intp(len(right)) + columns
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,24 +99,23 @@ class Standardised:
             return self.values.values, np.asarray(positions_of(variables), np.intp), rows.start, scaling
         return self.values.read(variables, rows), np.arange(length(variables)), 0, scaling
 
-    def products(self, left: Index, right: Index) -> NDArray[np.float64]:
+    def products(self, tile: Tile[Index]) -> NDArray[np.float64]:
         """The matrix (left, right) of the variables' products."""
         total = None
         for rows in self.row_blocks:
-            first = self.read(left, rows)
-            # BLAS halves the work for an array times itself.
-            product = first @ (first if right is left else self.read(right, rows)).T
+            left, right = tile.map(partial(self.read, rows=rows))
+            product = left @ right.T  # BLAS halves the work for an array times itself
             total = product if total is None else np.add(total, product, out=total)
         assert total is not None
         return total
 
-    def squared_products(self, left: Index, right: Index) -> Any:
+    def squared_products(self, tile: Tile[Index]) -> Any:
         """The matrix (left, right) of Σx²y²."""
-        return sum(self.read(left, rows) ** 2 @ (self.read(right, rows) ** 2).T for rows in self.row_blocks)
+        return sum(self.read(tile.left, rows) ** 2 @ (self.read(tile.right, rows) ** 2).T for rows in self.row_blocks)
 
     def squared_products_at(self, i: NDArray[np.integer], j: NDArray[np.integer]) -> NDArray[np.float64]:
-        if tile := dense_tile(i, j, self.dense_share):
-            return self.squared_products(*tile[:2]).take(tile[2])
+        if dense := dense_tile(i, j, self.dense_share):
+            return self.squared_products(dense[0]).take(dense[1])
         return self.pair_sums(add_squared_products, 1, np.stack([i, j]))[:, 0]
 
     def pair_sums(self, add: Any, width: int, pairs: NDArray[np.integer], whole: bool = False) -> NDArray[np.float64]:

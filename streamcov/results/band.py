@@ -74,7 +74,7 @@ class Band:
         if self.summary["estimate_stored"]:
             return self._stored
         changes: dict[str, Any] = {} if self.alpha else {"tau": self.tau, "effective_n": "iid"}  # α needs the search
-        stored = self._stored.again("band", **changes)
+        stored = self._stored.reader.band(self._stored, **changes)
         if not stored.summary["band"]["estimate_stored"]:
             raise InputError("The temporary folder has no room for the estimate. Set TMPDIR to one on a larger disk.")
         return stored
@@ -218,7 +218,7 @@ class Band:
         band, done = Band(self._stored), "kept tau and the taper"
         if self.taper != "gaspari-cohn" or self.summary["given"]:
             try:
-                band = Band(self._stored.again("band", taper="gaspari-cohn", tau=None))
+                band = Band(self._stored.reader.band(self._stored, taper="gaspari-cohn", tau=None))
                 done = f"tuned tau again with the gaspari-cohn taper, from {self.tau:,} to {tau_text(band.summary)}"
             except InputLost:
                 done += ", since the input is not at hand"

@@ -21,7 +21,6 @@ from streamcov.results.store import read_group
 from streamcov.results.stored import Stored, check_fits
 from streamcov.runtime.grid import spans
 from streamcov.sources.source import CONTIG, POSITION
-from streamcov.sources.subset import ALSO
 from streamcov.storage import as_path, make_folder, replacing
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".ld": " ", ".txt": " "}
@@ -123,14 +122,7 @@ def _write_correlations(stored: Stored, path: Path, beside: Path, extension: str
     """Every r among the usable variables of a region, untapered; NaN for a pair with too little overlap."""
     kept = np.intersect1d(np.flatnonzero(stored.labels.within(select)), stored.labels.used)
     check_fits(10 * len(kept) ** 2, f"The correlations of {len(kept):,} variables", "--select for a smaller region")
-    narrowed = [*stored.summary["options"]["select"], *(ALSO + selection for selection in select)]
-    region = stored.again("graph", kept, select=narrowed, threshold=1e-300, effective_n="iid", distance="index")
-    places = np.zeros(region.summary["p"], int)
-    places[region.labels.used] = np.arange(len(kept))
-    matrix = np.full((len(kept), len(kept)), np.nan)
-    np.fill_diagonal(matrix, 1)
-    for i, j, r in Graph(region).entries():
-        matrix[places[i], places[j]] = matrix[places[j], places[i]] = r
+    matrix = stored.reader.correlations(stored, kept, select)
     if extension == ".npy":
         with path.open("wb") as file:
             np.save(file, matrix)

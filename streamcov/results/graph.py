@@ -90,7 +90,7 @@ class Graph:
 
     def above(self, threshold: Any, out: str | os.PathLike[str] | None = None, **options: Any) -> "Graph":
         """The edges that reach a higher threshold, as a new result. It needs neither the input nor a sweep."""
-        return Graph(self._stored.calls.raised(self._stored, out, options | {"threshold": threshold}))
+        return Graph(self._stored.reader.raised(self._stored, out, threshold=threshold, **options))
 
     def to_sparse(self) -> "csr_array":
         """The p × p matrix of `entries`, with both triangles and no diagonal."""

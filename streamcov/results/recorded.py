@@ -6,7 +6,7 @@ from streamcov.options import TABLES, Options, declarations
 from streamcov.sources.genotypes import NON_REFERENCE
 
 
-def parts_of(summary: dict[str, Any]) -> tuple[str, ...]:
+def estimators_of(summary: dict[str, Any]) -> tuple[str, ...]:
     return tuple(part for part in ("band", "graph") if part in summary)
 
 
@@ -19,7 +19,7 @@ def tested_by(graph: dict[str, Any]) -> str | None:
 def recorded_options(summary: dict[str, Any]) -> dict[str, Any]:
     """With today's defaults for those that an earlier version did not have."""
     defaults, stored, graph = Options().recorded(), summary["options"], summary.get("graph", {})
-    options = {name: stored.get(name, defaults[name]) for name in declarations(parts_of(summary))}
+    options = {name: stored.get(name, defaults[name]) for name in declarations(estimators_of(summary))}
     if "ordered" not in stored and stored.get("taper") == "band" and summary["band"]["unit"] != "km":
         options["taper"] = defaults["taper"]  # which was the default then, and is what the default gives now
     if "labels" not in stored and (summary["input"].get("dosage"), summary["input"]["dtype"]) == (

@@ -1,5 +1,6 @@
 """OUT/rejected.parquet: the strongest pairs that reach the threshold and are no edges."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import xarray as xr
 
 from streamcov.errors import InputError
 from streamcov.results.folder import REJECTED
@@ -37,11 +37,9 @@ def read_rejected(folder: Path, graph: dict[str, Any]) -> pd.DataFrame:
         return pq.read_table(file).to_pandas()
 
 
-def all_rejected(variables: xr.Dataset) -> dict[str, Any]:
+def all_rejected(per_variable: dict[str, Any], labels: Callable[[], Labels]) -> dict[str, Any]:
     """How many variables have rejected pairs and no edge, and the names of those with the most."""
-    if REJECTED_DEGREE not in variables:
-        return {"count": 0, "names": []}
-    rejected = variables[REJECTED_DEGREE].values.ravel() * (variables["degree"].values.ravel() == 0)
+    rejected = per_variable.get(REJECTED_DEGREE, 0) * (per_variable["degree"] == 0)
     count = int(np.count_nonzero(rejected))
     named = np.argsort(-rejected, kind="stable")[: min(count, MOST_NAMED)]
-    return {"count": count, "names": Labels(variables["status"]).names(named) if count else []}
+    return {"count": count, "names": labels().names(named) if count else []}

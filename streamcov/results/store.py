@@ -69,7 +69,14 @@ def _stored_label(label: xr.Variable) -> xr.Variable:
     return stored
 
 
-def write_variables(folder: Path, source: Source, variables: Variables, maps: dict[str, Any]) -> xr.Dataset:
+def labelled(source: Source, columns: dict[str, Any]) -> xr.Dataset:
+    """Values by position, on the input's dimensions and coordinates as a result stores them."""
+    dims, shape = [_stored_name(dim) for dim in source.variable_dims], source.shape(source.variable_dims)
+    labels = {_stored_name(name): _stored_label(label) for name, label in source.labels().items()}
+    return xr.Dataset({name: (dims, column.reshape(shape)) for name, column in columns.items()}, labels)
+
+
+def write_variables(folder: Path, source: Source, variables: Variables, maps: dict[str, Any]) -> None:
     status = variables.status
     with np.errstate(over="ignore"):
         variance = variables.deviation() ** 2
@@ -80,16 +87,13 @@ def write_variables(folder: Path, source: Source, variables: Variables, maps: di
         "status": status,
         **maps,
     }
-    dims, shape = [_stored_name(dim) for dim in source.variable_dims], source.shape(source.variable_dims)
-    labels = {_stored_name(name): _stored_label(label) for name, label in source.labels().items()}
-    dataset = xr.Dataset({name: (dims, column.reshape(shape)) for name, column in columns.items()}, labels)
+    dataset = labelled(source, columns)
     dataset["status"].attrs = {"flag_values": list(range(len(STATUSES))), "flag_meanings": " ".join(STATUSES)}
     write_group(folder, "variables", dataset)
-    return dataset
 
 
-def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[str, Any]) -> xr.Dataset:
-    """The store in `source`, with another graph's curves and per-variable columns. It gives the variables."""
+def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[str, Any]) -> None:
+    """The store in `source`, with another graph's curves and per-variable columns."""
     variables = read_group(source, "variables").drop_encoding()
     for name, column in maps.items():
         variables[name] = variables[name].copy(data=column.reshape(variables[name].shape))
@@ -97,4 +101,3 @@ def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[s
     write_group(folder, "graph", curves)
     if (source / STORE / "band").exists():
         copy(source / STORE / "band", folder / STORE / "band")
-    return variables

@@ -23,19 +23,26 @@ class InputLost(InputError):
     """What was asked of a result needs its input, which is not at hand."""
 
 
-class Calls(Protocol):
-    """The runs that a result can ask for."""
+class Reader(Protocol):
+    """Gives a result what it does not hold. The first two read its input, and refuse one that has changed."""
 
-    def again(self, stored: "Stored", part: str, changes: dict[str, Any]) -> "Stored": ...
+    def correlations(
+        self, stored: "Stored", positions: NDArray[np.intp], select: tuple[str, ...]
+    ) -> NDArray[np.float64]:
+        """Every r among the usable variables within `select`, which are at `positions`; NaN with too little overlap."""
 
-    def raised(self, stored: "Stored", out: Any, options: dict[str, Any]) -> "Stored": ...
+    def band(self, stored: "Stored", **changes: Any) -> "Stored":
+        """A temporary result with the band's estimate, under the same options but for these."""
+
+    def raised(self, stored: "Stored", out: Any, **options: Any) -> "Stored":
+        """A result with those of the stored edges that reach a higher threshold."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Stored:
     path: Path
     summary: dict[str, Any]
-    calls: Calls
+    reader: Reader
     owner: Any = None  # keeps a temporary folder alive for as long as any object reads from it
 
     @property
@@ -62,17 +69,10 @@ class Stored:
         if is_within(path, self.path) or summary_in(path.parent):
             raise InputError(f"{path} is inside a result, which holds only its own files. Give a name outside it.")
 
-    def _moments(self, positions: NDArray[np.intp]) -> NDArray[np.float64]:
+    def moments(self, positions: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The means and the standard deviations."""
         mean, variance = (self.variables[name].values.ravel()[positions] for name in ("mean", "variance"))
-        return np.stack([mean, np.sqrt(variance)])
-
-    def again(self, part: str, kept: NDArray[np.intp] | None = None, **changes: Any) -> "Stored":
-        """A temporary "band" or "graph" of the same input. `kept` are the usable variables that a subset leaves."""
-        other = self.calls.again(self, part, changes)
-        then, now = self._moments(self.labels.used if kept is None else kept), other._moments(other.labels.used)
-        if then.shape != now.shape or (abs(then - now) > 1e-12 * (abs(then) + then[1])).any():
-            raise InputError(f"The input has changed since {self.path} was computed. Compute the result again.")
-        return other
+        return mean, np.sqrt(variance)
 
 
 def check_fits(n_bytes: int, what: str, instead: str) -> None:

@@ -37,7 +37,7 @@ class Task(Generic[T]):
     call: Callable[..., T]
     cost: float = 1.0  # in any unit that the tasks of one step share
     needs: tuple[Any, ...] = ()  # Dask collections, whose values become the call's arguments
-    key: Any = None  # if set, the result is journalled: with the step's title, its repr must say what is computed
+    id: tuple[Any, ...] = ()  # the step's name and what says which of its tasks this is; journals the result
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +58,7 @@ class Executor:
     ) -> Iterator[T]:
         """The results in the tasks' order. `watch` sees each as it arrives, and may raise to stop the rest."""
         journal = self.journal
-        names = [digest(title, task.key) if journal and task.key is not None else "" for task in tasks]
+        names = [digest(task.id) if journal and task.id else "" for task in tasks]
         kept = [bool(journal and name in journal) for name in names]
         done = sum(task.cost for task in itertools.compress(tasks, kept))
         running: dict[Any, int] = {}

@@ -155,7 +155,7 @@ class ChosenPanels(_View):
 
 
 @dataclass(frozen=True, slots=True)
-class Twinned(_View):
+class WithCopies(_View):
     """After the variables of other panels, the same again, with their rows in the `order` given."""
 
     order: "Panels | None" = None
@@ -175,7 +175,7 @@ class Twinned(_View):
 
 
 WritablePanels = MemoryPanels | DiskPanels
-Panels = WritablePanels | ChosenPanels | Twinned
+Panels = WritablePanels | ChosenPanels | WithCopies
 
 
 def lookup(table: Panels, positions: NDArray[np.integer]) -> NDArray[Any]:

@@ -15,7 +15,6 @@ LEAST_TASK_BYTES = 28_000_000  # the smallest tiles worth computing, with their 
 MOST_TASK_BYTES = 400_000_000  # larger tasks are no faster
 ROOMY_TASK_BYTES = 64_000_000  # below this, tasks lose more than staging in memory gains
 VARIABLE_BYTES = 128  # the per-variable vectors that last through a run
-CODE_BYTES = 1.05  # an 8-bit level, with its share of headers and padding
 CACHED_BOX_BYTES = 16_000_000
 
 
@@ -75,8 +74,8 @@ class Plan:
         return max(1, min(self.task_bytes // 48, 2**21) // n_rows)
 
 
-def make_plan(layout: Layout, resources: Resources, with_codes: bool, copy_itemsize: int = 0) -> Plan:
-    """Share out the memory, or say how much would do. Cross-validation needs a copy of the prepared values."""
+def make_plan(layout: Layout, resources: Resources, further_bytes: float = 0) -> Plan:
+    """Share out the memory, or say how much would do. The estimators stage `further_bytes` for each value."""
     n, p, rows = layout.n, layout.variables.size, layout.observations.size
     # A value in flight is compressed, decompressed and in its box; later it is decoded and transposed.
     value_bytes = 3 * layout.read_itemsize + 2
@@ -94,9 +93,7 @@ def make_plan(layout: Layout, resources: Resources, with_codes: bool, copy_items
             f"{size_text(resources.memory)} of memory is too little for {n:,} observations of {p:,} variables. "
             f"Give --memory {needed}MB or more{each}{advice}."
         )
-    staged = int(
-        p * (rows * layout.itemsize + n * (layout.prepared_itemsize + copy_itemsize + CODE_BYTES * with_codes))
-    )
+    staged = int(p * (rows * layout.itemsize + n * (layout.prepared_itemsize + further_bytes)))
     in_memory = not resources.cluster and staged + threads * max(least, min(ROOMY_TASK_BYTES, staged)) <= room
     task_bytes = max(least, min((room - staged * in_memory) // threads, MOST_TASK_BYTES))
 

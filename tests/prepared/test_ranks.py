@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 import streamcov
 from streamcov import correlation_graph
-from streamcov.kernels.instruction_sets import compiled_dialects
+from streamcov.backends.screen.available import screen_backends
 
 import oracle
 from samples import assert_edges, assert_pairwise, chain, correlations, with_gaps
 
-every_screen = pytest.mark.parametrize("screen", [*(d.name for d in compiled_dialects()), "float64"])
+every_screen = pytest.mark.parametrize("screen", [*(backend.name for backend in screen_backends()), "float64"])
 
 
 def spearman(x, min_overlap=10):

@@ -169,7 +169,7 @@ def test_covariates_are_matched_by_sample(data, tmp_path):
 
 
 def test_staging_on_disk(data, monkeypatch):
-    monkeypatch.setattr("streamcov.runtime.plan.CODE_BYTES", 1e5)  # so that the data seem not to fit
+    monkeypatch.setattr("streamcov.estimators.graph.estimator.QUANTISED_BYTES", 1e5)  # so that the data seem not to fit
     monkeypatch.setattr("streamcov.runtime.plan.CACHED_BOX_BYTES", 1)
     assert not streamcov.run(data, memory="64MB", dry_run=True)["in_memory"]
     assert_pairwise(streamcov.run(data, threshold=0.4, memory="64MB"), X, 0.4)

@@ -48,7 +48,7 @@ def _write_entries(
 ) -> int:
     tau, taper = covariances.tau, covariances.taper
     limit, room = float(separation_of(covariances.reach, on_sphere)), tiles.panel_width**2 + 1
-    (i, j), values, apart = np.empty((2, room), np.int32), np.empty((1 + covariances.has_gaps, room)), np.empty(room)
+    (i, j), values, apart = np.empty((2, room), np.int32), np.empty((1 + covariances.has_missing, room)), np.empty(room)
 
     def near(batch: Batch) -> NDArray[np.bool_]:
         return near_parts(batch.numbers, batch.sides, GROUPS, on_sphere, limit)
@@ -57,11 +57,11 @@ def _write_entries(
         for panel in panels:
             found = (
                 tiles.pairwise(covariances, panel, sides)
-                if covariances.has_gaps
+                if covariances.has_missing
                 else tiles.products(covariances.data, panel, sides, near)
             )
             for batch, products in found:
-                for layer, own in zip(products if covariances.has_gaps else [products], values, strict=True):
+                for layer, own in zip(products if covariances.has_missing else [products], values, strict=True):
                     count = gather_near(
                         layer, batch.numbers, batch.sides, tiles.p, on_sphere, limit, (i, j, own, apart)
                     )
@@ -136,7 +136,8 @@ class DistanceSurvey:
         tiles = self._tiles(slice(self._known, len(self.lags) + 1 if self._far is None else int(self._grades[grade])))
         job = partial(_lag_sums, self._data, self._sides, self._ruler, tiles)
         tasks = [
-            Task(partial(job, panels), pairs, key=(tiles.lags, panels)) for panels, pairs in self._shares(tiles, 6)
+            Task(partial(job, panels), pairs, id=("lags by distance", tiles.lags, panels))
+            for panels, pairs in self._shares(tiles, 6)
         ]
         for found, sums in self._executor.map(f"To {self.lags.bounds[lags]:,.10g}", tasks, per_thread=16):
             self._sums[found] += 2 * sums
@@ -169,7 +170,7 @@ class DistanceSurvey:
         tiles = self._tiles(slice(0, self.lags.below(covariances.reach)))
         shares = self._shares(tiles, 8)
         most = min(max(pairs for _, pairs in shares), self.entries(covariances.reach))
-        arrays = create_entries(covariances.folder, len(shares), most, covariances.has_gaps)
+        arrays = create_entries(covariances.folder, len(shares), most, covariances.has_missing)
         table = by_strip(self._points, self._order, self._workspace)
         job = partial(_write_entries, covariances, arrays, table, self._ruler.on_sphere, tiles)
         tasks = [Task(partial(job, part, panels), pairs) for part, (panels, pairs) in enumerate(shares)]

@@ -46,7 +46,7 @@ def _write_chunk(covariances: Covariances, arrays: list[Any], plan: BandPlan, ow
     for panel in spans(own.start, min(own.stop, plan.p - lags.start), plan.panel_width):
         tiles = (
             _pairwise_tiles(covariances, panel, lags)
-            if covariances.has_gaps
+            if covariances.has_missing
             else [band_tile(covariances.data, panel, lags)]
         )
         for chunk, tile in zip(chunks, tiles, strict=True):
@@ -116,7 +116,7 @@ class IndexSurvey:
         width, panels = min(lags, 2 * plan.panel_width), -(-plan.p // plan.panel_width)
         share = max(1, min(CHUNK_ENTRIES // (width * plan.panel_width), panels // (8 * plan.threads)))
         height = min(plan.p, share * plan.panel_width)
-        arrays = create_diagonals(covariances.folder, (plan.p, lags), (height, width), covariances.has_gaps)
+        arrays = create_diagonals(covariances.folder, (plan.p, lags), (height, width), covariances.has_missing)
         chunks = itertools.product(spans(0, plan.p, height), spans(0, lags, width))
         self._executor.run(
             "Estimate", [Task(partial(_write_chunk, covariances, arrays, plan, *chunk)) for chunk in chunks]

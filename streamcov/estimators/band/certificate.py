@@ -79,7 +79,7 @@ def _sum(
         Task(
             partial(_masses, sides, first, second, plan),
             length(first) * length(second) / (1 + (first == second)),
-            key=(first, second, plan.block_width, sides[0] is sides[1]),
+            id=("certificate by index", first, second, plan.block_width, sides[0] is sides[1]),
         )
         for sides, first, second in pairs
     ]

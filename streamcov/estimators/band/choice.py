@@ -19,12 +19,12 @@ from streamcov.estimators.band.search import Survey, search
 from streamcov.estimators.band.sure import Criterion
 from streamcov.estimators.band.tapers import Taper
 from streamcov.options import Options
+from streamcov.prepared.data import PreparedData
 from streamcov.prepared.standardised import Standardised
-from streamcov.prepared.variables import Variables
 from streamcov.results.store import read_attributes
 from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor
-from streamcov.sources.locations import INDEX, KM, Locations
+from streamcov.sources.locations import INDEX, KM
 
 EVEN_RATIO = 100  # between deviations; folding then costs the smallest covariances at most two digits
 
@@ -45,16 +45,15 @@ def _kept_masses(earlier: Stored, plan: BandPlan) -> Masses | None:
 
 
 def choose_bandwidth(
-    variables: Variables,
-    locations: Locations | None,
-    effective_n: float,
-    mixed_units: bool,
+    prepared: PreparedData,
     earlier: Stored | None,
     options: Options,
     plan: BandPlan,
     executor: Executor,
 ) -> Choice:
     """`earlier` is a result for the first of these rows."""
+    variables, locations, effective_n = prepared.variables, prepared.locations, prepared.effective_n.value
+    mixed_units = len(prepared.source.var) > 1
     if options.taper == "auto":
         options = replace(options, taper="gaspari-cohn" if locations and locations.on_sphere else "band")
     log_n = math.log(effective_n)

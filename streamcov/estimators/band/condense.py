@@ -39,7 +39,7 @@ def condense(unit_vectors: Standardised, workspace: Workspace, executor: Executo
     """At most p observations of each variable, whose products are the correlations: a Cholesky factor."""
     n, p, even = unit_vectors.n, unit_vectors.p, replace(unit_vectors, even=True)
     count = min(MOST_TASKS, 2 ** max(2, round(math.log2(n / TASK_ROWS))))
-    tasks = [Task(partial(_products, even, rows), key=rows) for rows in even_spans(n, -(-n // count))]
+    tasks = [Task(partial(_products, even, rows), id=("condense", rows)) for rows in even_spans(n, -(-n // count))]
     upper = np.zeros((p, p))
     upper[np.tri(p, dtype=bool).T] = sum(executor.map("Every pair", tasks, per_thread=1))
     # With pivots, since the matrix may be singular.

@@ -61,7 +61,11 @@ def far_masses(
     """At least the squared covariances between blocks, by their least lag; and exactly those of all pairs."""
     rows = min(math.isqrt(plan.task_bytes // (16 * tiles.least.rows.size)), 256, -(-plan.n // 3))
     tasks = [
-        Task(partial(_masses, data, tiles, n_lags, first, second), 2 - (first is second), key=(first, second))
+        Task(
+            partial(_masses, data, tiles, n_lags, first, second),
+            2 - (first is second),
+            id=("certificate by distance", first, second),
+        )
         for first, second in itertools.combinations_with_replacement(even_spans(plan.n, rows), 2)
     ]
     masses, total = np.zeros(n_lags + 1), 0.0

@@ -75,7 +75,7 @@ def squares_by_fft(data: Standardised, plan: BandPlan, executor: Executor) -> Fl
         Task(
             partial(_power, data, first, second, remainders, points),
             length(first) * length(second) / (1 + (first == second)),
-            key=(first, second) if small else None,
+            id=("spectrum", first, second) if small else (),
         )
         for first, second in pairs
     ]

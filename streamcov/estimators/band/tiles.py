@@ -80,7 +80,7 @@ def squares_by_tiles(data: Standardised, lags: slice, plan: BandPlan, executor: 
         for group in spans(0, len(panels), max(1, min(int(TASK_COST // cost), len(panels) // (8 * plan.threads)))):
             job = partial(_squares, data, plan.geometry, panels[group], segment)
             partners = min(length(segment), plan.p - segment.start - panels[group.start].start)
-            tasks.append(Task(job, length(group) * partners, key=(segment, panels[group])))
+            tasks.append(Task(job, length(group) * partners, id=("lags by index", segment, panels[group])))
     for first, part in executor.map(f"Lags to {lags.stop:,}", tasks):
         sums[:, first : first + part.shape[1]] += part
     return sums[:, lags]

@@ -22,7 +22,7 @@ STEPS = 200  # correlations are counted at the multiples of 1 / STEPS
 DEGREE, REJECTED, WITH_LENGTH, LENGTH, AREA = range(5)  # the sums over each variable's pairs
 
 
-def ladder(t: float, score: str, typical: float = 1.0) -> Floats:
+def counted_thresholds(t: float, score: str, typical: float = 1.0) -> Floats:
     """The thresholds at which edges are counted: t and others on both sides of it, rising."""
     if score == CORRELATION:
         return np.union1d(np.arange(1, STEPS + 1) / STEPS, t)

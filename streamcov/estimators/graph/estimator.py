@@ -1,13 +1,15 @@
-"""The graph that the options ask for, as a result records it."""
+"""The graph as an estimator: chooses the rule, and collects the edges that pass it."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
+from streamcov.errors import InputError
+from streamcov.estimators.base import Findings, Forecast, Run, Target
 from streamcov.estimators.graph.collector import (
     BETWEEN_CONTIGS,
     BYTES,
@@ -19,37 +21,62 @@ from streamcov.estimators.graph.collector import (
     contig_table,
     per_variable,
 )
-from streamcov.estimators.graph.context import Setting
+from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.cross_validation.loss import Validation, cross_validate
-from streamcov.estimators.graph.incremental import Shortcut, begin_state, floor_to_keep, keeping, state_summary
-from streamcov.estimators.graph.ranking import RANKINGS
+from streamcov.estimators.graph.incremental import (
+    IncrementalUpdate,
+    begin_state,
+    floor_to_keep,
+    keeping,
+    obstacle,
+    state_summary,
+)
+from streamcov.estimators.graph.null_law import Floats
+from streamcov.estimators.graph.plan import QUANTISED_BYTES, GraphPlan
+from streamcov.estimators.graph.ranking import RANKINGS, RankedPairs
 from streamcov.estimators.graph.rejected import gather
 from streamcov.estimators.graph.rule import Rule
 from streamcov.estimators.graph.sample import Sample
+from streamcov.estimators.graph.score import ADAPTIVE, CORRELATION
+from streamcov.estimators.graph.screens.choice import allowed_backends
 from streamcov.estimators.graph.significance.staging import significance_for
 from streamcov.estimators.graph.sweep import Reducer, part_tasks, sweep_tasks
+from streamcov.options import Options
+from streamcov.prepared.data import PreparedData
 from streamcov.prepared.recipe import Recipe
+from streamcov.prepared.variables import Variables
+from streamcov.results.changes import write_changes
 from streamcov.results.edges import edge_bytes, list_parts
-from streamcov.results.rejected import REJECTED_DEGREE, write_rejected
+from streamcov.results.labels import Labels
+from streamcov.results.rejected import REJECTED_DEGREE, all_rejected, write_rejected
+from streamcov.results.store import labelled
 from streamcov.results.stored import Stored
-from streamcov.sources.source import CONTIG
+from streamcov.sources.locations import Locations
+from streamcov.sources.source import CONTIG, POSITION, Source
+
+ROW_COST = 0.1  # of a back end's unit of cost, for each row, in float64 multiply-adds
+SIFTING_COST = 4  # of a pair
+RULE_COSTS = {"cv": 3.0, "fdr": 1.3, "density": 1.3}  # in sweeps
 
 
-@dataclass(frozen=True, slots=True)
-class BuiltGraph:
-    summary: dict[str, Any]
-    curves: xr.Dataset
-    per_variable: dict[str, Any]
-    state: dict[str, Any] | None = None
-    no_shortcut: str | None = None  # why an update swept all pairs
+def _check_score(variables: Variables, options: Options) -> None:
+    if variables.pairwise and (options.threshold.rule == "cv" or options.score != CORRELATION):
+        what = "--threshold cv" if options.threshold.rule == "cv" else f"--score {options.score}"
+        raise InputError(
+            f"{what} needs complete data, and these have missing values. Give --missing mean to fill them."
+        )
+    deviations = variables.deviation()[variables.used]
+    if options.score != CORRELATION and not 1e-75 < deviations.min() <= deviations.max() < 1e75:
+        raise InputError(f"--score {options.score} needs standard deviations from 1e-75 to 1e75. Rescale the data.")
 
 
-def _stated_rule(setting: Setting) -> Rule:
-    threshold = setting.options.threshold
-    if threshold.rule != "fwer":
-        return setting.rule(threshold.number)
-    plain = setting.significant(None, threshold.value / max(1, setting.nodes.n_pairs))
-    return replace(plain, significance=significance_for(setting, plain.t, plain.tail))
+class Choice(NamedTuple):
+    """The rule, and what choosing it has left."""
+
+    rule: Rule
+    ranked: RankedPairs | None = None  # every pair that may be an edge
+    known_edges: int = 0
+    curves: xr.Dataset | None = None
 
 
 def _validation_curves(validation: Validation, recipe: Recipe) -> xr.Dataset:
@@ -61,65 +88,75 @@ def _validation_curves(validation: Validation, recipe: Recipe) -> xr.Dataset:
     )
 
 
-def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> BuiltGraph:
-    """Write the edges under `folder`. `earlier` is a result for the first of these rows."""
-    variables, options, locations = setting.variables, setting.options, setting.locations
-    curves, candidates, known_edges = xr.Dataset(), None, 0
-    if options.threshold.rule in RANKINGS:
-        rank = RANKINGS[options.threshold.rule]
-        rule, candidates, known_edges = rank(setting, options.threshold.value)
-    elif options.threshold.rule == "cv":
-        validation = cross_validate(setting)
-        rule, curves = setting.rule(validation.t), _validation_curves(validation, setting.recipe)
-    else:
-        rule = _stated_rule(setting)
-    sample = Sample.of(setting, rule).guard()
-    sample.check_size(0 if rule.min_distance else known_edges * edge_bytes(setting.columns))
+def _chosen_rule(context: Context) -> Choice:
+    threshold = context.options.threshold
+    if threshold.rule in RANKINGS:
+        return Choice(*RANKINGS[threshold.rule](context, threshold.value))
+    if threshold.rule == "cv":
+        validation = cross_validate(context)
+        return Choice(context.rule(validation.t), curves=_validation_curves(validation, context.data.recipe))
+    if threshold.rule != "fwer":
+        return Choice(context.rule(threshold.number))
+    untested = context.significant(None, threshold.value / max(1, context.nodes.n_pairs))
+    return Choice(replace(untested, significance=significance_for(context, untested.t, untested.tail)))
 
-    exact = sample.thresholds >= rule.t
-    areas = None
-    if locations and locations.areas is not None:
-        areas = locations.areas / (locations.areas[variables.used].sum() or 1)
-    collector = Collector(
+
+def _collector(context: Context, sample: Sample, areas: Floats | None) -> Collector:
+    data, rule = context.data, sample.rule
+    return Collector(
         rule,
-        sample.thresholds[exact],
-        folder,
-        variables.p,
-        setting.columns,
-        setting.places if setting.has_lengths else None,
-        None if areas is None else variables.workspace.table(areas),
-        contig_table(setting.source.labels().get(CONTIG), variables.workspace),
-        setting.spare / "rejected" if rule.may_reject else None,
+        sample.thresholds[sample.thresholds >= rule.t],
+        context.target.result,
+        data.variables.p,
+        context.columns,
+        context.places if data.locations else None,
+        None if areas is None else data.workspace.table(areas),
+        contig_table(data.source.labels().get(CONTIG), data.workspace),
+        context.target.work / "rejected" if rule.may_reject else None,
     )
-    shortcut = Shortcut.of(setting, earlier, rule.t) if earlier else None
+
+
+def _build(context: Context) -> Findings:
+    data, options, locations, nodes = context.data, context.options, context.locations, context.nodes
+    folder, earlier = context.target.result, context.target.earlier
+    rule, ranked, known_edges, curves = _chosen_rule(context)
+    sample = Sample.of(context, rule).guard()
+    sample.check_size(0 if rule.min_distance else known_edges * edge_bytes(context.columns))
+
+    exact, areas = sample.thresholds >= rule.t, None
+    if locations and locations.areas is not None:
+        areas = locations.areas / (locations.areas[data.variables.used].sum() or 1)
+    collector = _collector(context, sample, areas)
+    update = IncrementalUpdate.of(context, earlier, rule.t) if earlier else obstacle(context)
     floor, state = None, None
-    if candidates:
-        screen, tasks = candidates.screen, part_tasks(list_parts(candidates.folder), collector)
-    elif isinstance(shortcut, Shortcut):
-        (screen, tasks), state = shortcut.tasks(setting, rule.t, collector, folder), shortcut.earlier.summary["state"]
+    if ranked:
+        screen, tasks = ranked.screen, part_tasks(list_parts(ranked.folder), collector)
+    elif isinstance(update, IncrementalUpdate):
+        (screen, tasks), state = update.tasks(context, rule.t, collector, folder), update.earlier.summary["state"]
     else:
-        if floor := floor_to_keep(setting, sample):
-            begin_state(setting, folder)
+        if floor := floor_to_keep(context, sample):
+            begin_state(context, folder)
         reducer: Reducer[Tally] = partial(keeping, collector, folder) if floor else collector
-        chosen = setting.screen(variables, setting.nodes, floor or rule.t)
-        screen, tasks = chosen.name, sweep_tasks(setting.nodes, chosen, floor or rule.t, reducer, setting.plan)
-    tally = collector.run(tasks, sample.check_size, setting.executor)
-    state = state_summary(setting, floor, folder) if floor else state
+        chosen = context.screen(data.variables, nodes, floor or rule.t)
+        screen = chosen.name
+        tasks = sweep_tasks("edges", nodes.tiles(context.plan), nodes, chosen, floor or rule.t, reducer)
+    tally = collector.run(tasks, sample.check_size, context.executor)
+    state = state_summary(context, floor, folder) if floor else state
 
     maps, kept = per_variable(tally, areas), 0
     if collector.rejected:
-        table = gather(collector.rejected, collector.scores, rule.significance, setting.executor)
+        table = gather(collector.rejected, collector.scores, rule.significance, context.executor)
         write_rejected(folder, table)
         maps[REJECTED_DEGREE], kept = tally.sums[REJECTED].astype(np.int64), len(table)
 
     # Each pair may be a false edge with the chance `tail`.
-    chance, resolution = sample.chance(rule.tail * setting.nodes.n_pairs if rule.significance else None)
+    chance, resolution = sample.chance(rule.tail * context.nodes.n_pairs if rule.significance else None)
     counts = np.append(tally.counts[0] + np.round(sample.short[~exact] * sample.scale).astype(int), tally.counts)
-    curves = curves.assign(edges=("threshold", counts), chance=("threshold", chance))
+    curves = (curves or xr.Dataset()).assign(edges=("threshold", counts), chance=("threshold", chance))
     curves = curves.assign_coords(threshold=sample.thresholds, sampled=("threshold", ~exact))
     summary: dict[str, Any] = {
         "threshold": rule.t,
-        "r2": None if setting.nodes.score.columns else rule.t**2,
+        "r2": None if context.nodes.score.columns else rule.t**2,
         "rule": str(options.threshold),
         "score": options.score,
         "edges": int(tally.counts[0]),
@@ -131,10 +168,55 @@ def build_graph(setting: Setting, folder: Path, earlier: Stored | None) -> Built
         "min_distance": options.min_distance,
         "chance_edges": float(chance[exact][0]),
         "chance_resolution": resolution,
-        "columns": list(setting.columns),
+        "columns": list(context.columns),
         "screen": screen,
         "bytes": int(tally.others[BYTES]),
+        "all_rejected": all_rejected(
+            maps, lambda: Labels(labelled(data.source, {"status": data.variables.status})["status"])
+        ),
     }
-    if rule.significance and rule.t > (own := setting.critical(rule.tail)):
+    if rule.significance and rule.t > (own := context.critical(rule.tail)):
         summary |= {"rule": "number", "raised_from": {"rule": summary["rule"], "threshold": own}, "rejected_at": rule.t}
-    return BuiltGraph(summary, curves, maps, state, shortcut if isinstance(shortcut, str) else None)
+    context.run.output_bytes -= summary["bytes"]
+    return Findings(
+        {"graph": summary} | ({"state": state} if state else {}),
+        curves,
+        maps,
+        update if isinstance(update, str) else None,
+    )
+
+
+def _changes(updated: Stored, degree: Any, context: Context) -> dict[str, int]:
+    run = context.run
+    if run.options.maf and not np.array_equal(context.data.source.labels()[POSITION], updated.variables[POSITION]):
+        run.note("--maf now keeps other variants, so the edges are not compared with the earlier ones.")
+        return {}
+    with run.timed("changes"):
+        return write_changes(updated, context.target.result, degree, run.plan.task_bytes)
+
+
+class GraphEstimator:
+    name = "graph"
+
+    def staged_bytes(self, options: Options, itemsize: int) -> float:
+        """Cross-validation copies the values, as float64 if their missing ones are filled."""
+        return QUANTISED_BYTES + (8 if options.missing == "mean" else itemsize) * (options.threshold.rule == "cv")
+
+    def forecast(self, source: Source, locations: Locations | None, run: Run) -> Forecast:
+        options, p, pairs = run.options, run.plan.p, math.comb(run.plan.p, 2)
+        tasks = math.comb(-(-p // GraphPlan.of(run.plan).panel_width(p)) + 1, 2)
+        row_cost = min(
+            (ROW_COST * each.pair_cost for each in allowed_backends(options.screen, run.executor)), default=1
+        )
+        pair_cost = row_cost * run.plan.n * (1 + 2 * (options.score == ADAPTIVE)) + SIFTING_COST
+        cost = pairs * pair_cost * RULE_COSTS.get(options.threshold.rule, 1)
+        return Forecast({"pairs": pairs, "tasks": tasks, "bytes_per_edge": edge_bytes()}, cost, tasks)
+
+    def compute(self, data: PreparedData, run: Run, target: Target) -> Findings:
+        _check_score(data.variables, run.options)
+        context = Context(data, run, target)
+        with run.timed(self.name):
+            found = _build(context)
+        if not target.updated:
+            return found
+        return replace(found, changes=_changes(target.updated, found.per_variable["degree"], context))

@@ -1,12 +1,15 @@
 """The usable variables, numbered from 0 as nodes."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcov.estimators.graph.plan import GraphPlan
 from streamcov.estimators.graph.score import COVARIANCE, Edges, Score
+from streamcov.pairs.tile import Tile, triangle
 from streamcov.prepared.standardised import Standardised
 from streamcov.prepared.variables import Variables
 from streamcov.runtime.grid import Index, compact, spans
@@ -22,7 +25,7 @@ class Nodes:
     score: Score  # by position
     position_table: Panels  # by node
     groups: tuple[slice, ...]  # of nodes with about as many gaps
-    most_gaps: tuple[int, ...]  # in each group
+    most_missing: tuple[int, ...]  # in each group
 
     @classmethod
     def of(cls, variables: Variables, score: Score, first: NDArray[np.bool_] | None = None) -> "Nodes":
@@ -34,8 +37,8 @@ class Nodes:
         grades = np.searchsorted(GAP_SHARES, gaps / variables.n) if first is None else 1 - first[used]
         order, sizes = np.argsort(grades, kind="stable"), np.bincount(grades).tolist()
         groups = tuple(slice(sum(sizes[:k]), sum(sizes[: k + 1])) for k, size in enumerate(sizes) if size)
-        most_gaps = tuple(int(gaps[order[group]].max()) for group in groups)
-        return cls(score, variables.workspace.table(used[order]), groups, most_gaps)
+        most_missing = tuple(int(gaps[order[group]].max()) for group in groups)
+        return cls(score, variables.workspace.table(used[order]), groups, most_missing)
 
     def __len__(self) -> int:
         return self.position_table.variables.size
@@ -53,9 +56,10 @@ class Nodes:
         """One node that stands for the usual one."""
         return slice(len(self) // 2, len(self) // 2 + 1)
 
-    def panels(self, width: int) -> list[slice]:
-        """Ranges of nodes, each within one group."""
-        return [panel for group in self.groups for panel in spans(group.start, group.stop, width)]
+    def tiles(self, plan: GraphPlan) -> Iterator[Tile[slice]]:
+        """All pairs, with a tile for each task. Each side is within one group."""
+        width = plan.panel_width(len(self))
+        return triangle([panel for group in self.groups for panel in spans(group.start, group.stop, width)])
 
     def group_of(self, nodes: slice) -> int:
         return next(k for k, group in enumerate(self.groups) if nodes.stop <= group.stop)
@@ -63,17 +67,12 @@ class Nodes:
     def positions(self, nodes: Index) -> NDArray[np.intp]:
         return self.position_table.read(nodes)[:, 0]
 
-    def indices(self, left: Index, right: Index) -> tuple[Index, Index]:
-        """The positions of both sides; one object twice if the sides are."""
-        first = compact(self.positions(left))
-        return first, first if right is left else compact(self.positions(right))
-
-    def least_r(self, left: slice, right: slice, t: float) -> float:
-        """The |r| that a pair between these ranges needs for its size to reach t; if adaptive, with the usual tails."""
+    def least_r(self, tile: Tile[slice], t: float) -> float:
+        """The |r| that a pair of the tile needs for its size to reach t; if adaptive, with the usual tails."""
         if self.score.name != COVARIANCE:
             return t * math.sqrt(self.score.log_p / self.data.n) if self.score.columns else t
-        largest = (self.score.deviations.read(self.positions(side)).max() for side in (left, right))
+        largest = (self.score.deviations.read(self.positions(side)).max() for side in tile)
         return t / next(largest) / next(largest)
 
-    def tile_edges(self, left: Index, right: Index, t: float) -> Edges:
-        return self.score.tile_edges(*self.indices(left, right), t)
+    def tile_edges(self, tile: Tile[slice], t: float) -> Edges:
+        return self.score.tile_edges(tile.map(self.positions).map(compact), t)

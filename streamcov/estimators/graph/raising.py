@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from streamcov.errors import InputError
+from streamcov.estimators.base import Findings
 from streamcov.estimators.graph.collector import BETWEEN_CONTIGS, BYTES, Collector, contig_table, per_variable
-from streamcov.estimators.graph.estimator import BuiltGraph
 from streamcov.estimators.graph.rule import Rule
 from streamcov.estimators.graph.score import least_size
 from streamcov.estimators.graph.sweep import part_tasks
 from streamcov.options import Threshold
 from streamcov.results.edges import checked_parts
-from streamcov.results.rejected import REJECTED_DEGREE, TOO_NEAR, read_rejected, write_rejected
+from streamcov.results.rejected import REJECTED_DEGREE, TOO_NEAR, all_rejected, read_rejected, write_rejected
 from streamcov.results.store import read_group
 from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor
@@ -40,7 +40,7 @@ def _raise_rejected(stored: Stored, t: float, folder: Path, maps: dict[str, Any]
 
 def raise_threshold(
     stored: Stored, threshold: Threshold, folder: Path, workspace: Workspace, executor: Executor
-) -> BuiltGraph:
+) -> Findings:
     """The edges are a subset of the stored ones, so whatever else their rule asked of them still holds."""
     if "graph" not in stored.summary:
         raise InputError(f"{stored.path} holds no graph. Give the data as INPUT.")
@@ -79,4 +79,7 @@ def raise_threshold(
         "chance_edges": float(chance[thresholds.searchsorted(t)]),
         "bytes": int(tally.others[BYTES]),
     }
-    return BuiltGraph(summary | _raise_rejected(stored, t, folder, maps), curves.drop_encoding(), maps)
+    summary |= _raise_rejected(stored, t, folder, maps)
+    if REJECTED_DEGREE in maps:
+        summary["all_rejected"] = all_rejected(maps, lambda: stored.labels)
+    return Findings({"graph": summary}, curves.drop_encoding(), maps)

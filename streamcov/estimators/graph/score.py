@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from streamcov.estimators.graph.null_law import TIE, Floats
 from streamcov.kernels.moments import add_squared_products
+from streamcov.pairs.tile import Tile
 from streamcov.prepared.correlations import Correlations
 from streamcov.prepared.standardised import Standardised
 from streamcov.runtime.grid import Index, positions_of
-from streamcov.runtime.panels import Panels, Twinned, lookup
+from streamcov.runtime.panels import Panels, WithCopies, lookup
 
 CORRELATION, COVARIANCE, ADAPTIVE = "correlation", "covariance", "adaptive"
 
@@ -79,13 +80,13 @@ class Score:
     def columns(self) -> tuple[str, ...]:
         return {CORRELATION: (), COVARIANCE: ("s",), ADAPTIVE: ("s", "score")}[self.name]
 
-    def with_twins(self, rows: Panels) -> "Score":
+    def with_shuffled_copies(self, rows: Panels) -> "Score":
         """Position p + k is then variable k with its rows in that order."""
         data = self.correlations.data
-        twinned = Standardised(Twinned(data.values, rows), Twinned(data.scaling))
+        doubled = Standardised(WithCopies(data.values, rows), WithCopies(data.scaling))
         counts = self.correlations.rank_counts
-        correlations = replace(self.correlations, data=twinned, rank_counts=counts and Twinned(counts))
-        return replace(self, correlations=correlations, deviations=Twinned(self.deviations))
+        correlations = replace(self.correlations, data=doubled, rank_counts=counts and WithCopies(counts))
+        return replace(self, correlations=correlations, deviations=WithCopies(self.deviations))
 
     def _adaptive(self, r: Floats, fourth: Any) -> Floats:
         """Cai and Liu's |s| / √(θ log p / n), in which the variables' scales cancel. `fourth` is Σx²y²."""
@@ -100,16 +101,15 @@ class Score:
     def _scales(self, first: NDArray[np.integer], second: NDArray[np.integer]) -> Floats:
         return lookup(self.deviations, first)[:, 0] * lookup(self.deviations, second)[:, 0]
 
-    def tile_edges(self, left: Index, right: Index, t: float) -> Edges:
-        """`right` is `left` itself, or shares no position with it."""
-        r, n = self.correlations.tile(left, right, t - TIE)
+    def tile_edges(self, tile: Tile[Index], t: float) -> Edges:
+        """The pairs of a tile of positions that reach t."""
+        (left, right), (r, n) = tile, self.correlations.tile(tile, t - TIE)
         sizes, data = abs(r), self.correlations.data
         if self.name == ADAPTIVE:
-            sizes = self._adaptive(r, data.squared_products(left, right))
+            sizes = self._adaptive(r, data.squared_products(tile))
         if self.name == COVARIANCE:
             sizes *= self.deviations.read(left) * self.deviations.read(right).T
-        reached = sizes >= least_size(t, self.name)
-        flat = np.flatnonzero(np.triu(reached, 1) if right is left else reached)
+        flat = np.flatnonzero(tile.once(sizes >= least_size(t, self.name)))
         i, j = np.divmod(flat, r.shape[1])
         n = n if np.isscalar(n) else n[i, j]
         edges = self._edges(positions_of(left)[i], positions_of(right)[j], r.ravel()[flat], n)

@@ -23,7 +23,7 @@ from streamcov.errors import CUT
 from streamcov.options import RUNNING, Options, flag_of
 from streamcov.results.describe import Summary, input_rows
 from streamcov.results.hints import hints
-from streamcov.results.recorded import files_in, parts_of, recorded_options
+from streamcov.results.recorded import estimators_of, files_in, recorded_options
 from streamcov.results.report.digest import STRONGEST
 from streamcov.results.report.plots import MOST_NAMED, NoSuchFigure, Plots
 from streamcov.results.report.sentences import findings
@@ -36,7 +36,7 @@ log = logging.getLogger("streamcov")
 
 def command(summary: Summary) -> str:
     """With the options that differ from the defaults."""
-    parts, defaults = parts_of(summary), Options().recorded()
+    parts, defaults = estimators_of(summary), Options().recorded()
     words = ["streamcov", "run" if len(parts) > 1 else parts[0], *summary["input"].get("patterns", ["INPUT"])]
     for name, value in recorded_options(summary).items():
         if value != defaults[name] and name not in RUNNING:

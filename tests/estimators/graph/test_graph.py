@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -8,55 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcov
+from streamcov.backends.screen.available import screen_backends
 from streamcov.estimators.graph.screens import choice
-from streamcov.kernels import processor
-from streamcov.kernels.instruction_sets import DIALECTS, compiled_dialects
-from streamcov.options import SCREENS
 
 import oracle
 import oracle_rule
 from samples import R_AB, B, W, assert_edges, chain
 
-HERE = [dialect.name for dialect in compiled_dialects()]
+HERE = [backend.name for backend in screen_backends()]
 every_screen = pytest.mark.parametrize("screen", [*HERE, "float64"])
-
-
-def test_every_dialect_of_this_processor_passes_its_trial():
-    assert {dialect.name for dialect in processor.working_dialects()} == set(HERE)
-    assert {dialect.name for dialect in DIALECTS} < set(SCREENS)
-
-
-@pytest.mark.skipif("avx2" not in HERE, reason="LLVM builds for the host's architecture")
-@pytest.mark.parametrize(
-    ("cpu", "features", "instructions"),
-    [
-        ("icelake-server", "+avx2,+avx512f,+avx512bw,+avx512vnni", {"vpdpbusd", "vpaddb", "vpmaddubsw"}),
-        ("alderlake", "+avx2,+avxvnni", {"vpdpbusd", "vpmaddubsw"}),
-        ("haswell", "+avx2", {"vpmaddubsw"}),
-        ("x86-64", "+sse2", set()),
-    ],
-)
-def test_the_kernel_compiles_for_other_processors(tmp_path, cpu, features, instructions):
-    script = """
-import numba
-from streamcov.kernels.byte_products import multiply
-types = "int64, int32[:, :, :, ::1], int32[:, :, :, ::1], int64, int64, float32[:, ::1], boolean"
-compiled = numba.njit(f"void({types})")(multiply.py_func)
-print(compiled.inspect_asm(compiled.signatures[0]))
-"""
-    target = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
-    assembly = subprocess.check_output([sys.executable, "-c", script], env=os.environ | target, text=True)
-    assert {name for name in ("vpdpbusd", "vpaddb", "vpmaddubsw") if name in assembly} == instructions
-
-
-def test_a_kernel_that_disagrees_with_numpy_is_not_used(monkeypatch):
-    monkeypatch.setattr("streamcov.kernels.byte_products.multiply", lambda *_: None)
-    monkeypatch.setattr(processor, "working_dialects", processor.working_dialects.__wrapped__)
-    graph = streamcov.correlation_graph(W, threshold=0.7)
-    assert graph.summary["screen"] == "float64"
-    assert_edges(graph, oracle.edges(W, 0.7))
-    with pytest.raises(streamcov.InputError, match="cannot run --screen avx2"):
-        streamcov.correlation_graph(W, screen="avx2")
 
 
 @every_screen

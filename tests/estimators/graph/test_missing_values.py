@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcov
+from streamcov.backends.screen.available import screen_backends
+from streamcov.backends.screen.x86 import working_screens
 from streamcov.estimators.graph.screens import several_products
-from streamcov.kernels.instruction_sets import compiled_dialects
 from streamcov.prepared.correlations import Correlations
 from streamcov.prepared.standardised import Standardised
 from streamcov.runtime.panels import Workspace
@@ -15,7 +16,7 @@ import oracle
 import oracle_rule
 from samples import B, assert_edges, assert_pairwise, assert_result, chain, correlations, with_gaps
 
-every_screen = pytest.mark.parametrize("screen", [*(d.name for d in compiled_dialects()), "float64"])
+every_screen = pytest.mark.parametrize("screen", [*(backend.name for backend in screen_backends()), "float64"])
 
 
 def test_small_cases():
@@ -108,13 +109,11 @@ def test_gaps_do_not_move_tau(kind):
         assert streamcov.banded_covariance(with_gaps(x, chance[kind], seed)).tau == 5
 
 
-@pytest.mark.parametrize("screen", [dialect.name for dialect in compiled_dialects() if not dialect.floats])
+@pytest.mark.parametrize("screen", [backend.name for backend in working_screens()])
 @pytest.mark.parametrize(("n", "share", "tails"), [(400, 0.3, 99), (1100, 0.7, 99), (500, 0.25, 2)])
 def test_many_gaps_are_screened_with_their_masks(monkeypatch, screen, n, share, tails):
     sifted, sift = [], several_products.sift_overlaps
-    monkeypatch.setattr(
-        several_products, "sift_overlaps", lambda *given: (sift(*given), sifted.append(given[-1].mean()))
-    )
+    monkeypatch.setattr(several_products, "sift_overlaps", lambda *given: sifted.append(sift(*given)) or sifted[-1])
     rng = np.random.default_rng(0)
     x = chain(n, 500) + rng.standard_t(tails, (n, 500)) / 3
     x[: n // 2, 20:30] += 6  # a step, which the partners' outages hide
@@ -123,7 +122,7 @@ def test_many_gaps_are_screened_with_their_masks(monkeypatch, screen, n, share, 
     r, _, _ = oracle.pairwise(x, 10)
     t = np.sort(abs(r[np.triu(abs(r), 1) > 0]))[-1500]  # a tie
     assert_edges(streamcov.correlation_graph(x, threshold=t, screen=screen), oracle.edges_of(r, abs(r), t), atol=1e-10)
-    assert np.mean(sifted) < 0.2
+    assert np.mean([passed.mean() for passed in sifted]) < 0.2
 
 
 def test_a_pair_with_an_empty_variable_has_no_product():

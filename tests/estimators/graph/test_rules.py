@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import streamcov
 from streamcov import InputError, correlation_graph
+from streamcov.backends.screen.x86 import working_screens
 from streamcov.estimators.graph import ranking
 from streamcov.estimators.graph.cross_validation import loss as validation
-from streamcov.kernels.processor import working_dialects
 
 import oracle
 import oracle_rule
@@ -64,7 +64,7 @@ def test_cv_across_tiles_starts_above_zero_and_ends_well_inside(score, options):
     assert oracle.cv_curve(x, below, graph.splits, score).min() > graph.cv.min()
 
 
-@pytest.mark.parametrize("screen", [dialect.name for dialect in working_dialects() if not dialect.floats])
+@pytest.mark.parametrize("screen", [backend.name for backend in working_screens()])
 @pytest.mark.parametrize(("n", "splits"), [(131, None), (1700, [range(0, 1100), range(1100, 1200), range(1200, 1700)])])
 def test_one_sweep_screens_every_split(monkeypatch, screen, n, splits):
     monkeypatch.setattr(validation, "MOST_PILOTED", 300)
@@ -274,7 +274,7 @@ def test_wrong_calls(options, message):
         correlation_graph(B, **options)
 
 
-@pytest.mark.parametrize("screen", [dialect.name for dialect in working_dialects() if not dialect.floats])
+@pytest.mark.parametrize("screen", [backend.name for backend in working_screens()])
 @pytest.mark.parametrize(("n", "tails", "t"), [(300, 99, 1.5), (1100, 2, 1.2), (40, 5, 1.3), (200, 99, 6)])
 def test_the_adaptive_score_is_screened(screen, n, tails, t):
     x = chain(n, 800) + np.random.default_rng(0).standard_t(tails, (n, 800)) / 3

@@ -1,127 +1,122 @@
 """One 8-bit sweep that screens the training correlations of all disjoint splits.
 
 The rows are laid out by held-out set, and each set's products are summed apart. A split's training products are
-then the total less its own set's. The survivors are recorded, and each split replays its own as a screen.
+then the total less its own set's. The candidates are recorded, and each split replays its own as a screen.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from streamcov.estimators.graph.context import Setting
+from streamcov.backends.screen.base import EPSILON, SPLITS, Candidates, ScreenBackend, SplitSide
+from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.cross_validation.held_out import Rows
 from streamcov.estimators.graph.nodes import Nodes
 from streamcov.estimators.graph.null_law import Floats
-from streamcov.estimators.graph.screens.choice import best_dialect
-from streamcov.estimators.graph.screens.one_product import EPSILON, SLACK, Tiles, blocks, tile_of
-from streamcov.estimators.graph.sweep import block_tasks
-from streamcov.kernels.byte_products import CAPACITY, DENSE, TILE, scan_splits
-from streamcov.kernels.instruction_sets import HEADER, Dialect
-from streamcov.kernels.processor import working_dialects
-from streamcov.kernels.quantise import SPLITS, pack_rows, pack_strip, quantise
+from streamcov.estimators.graph.screens.choice import best_backend
+from streamcov.estimators.graph.screens.one_product import SLACK
+from streamcov.estimators.graph.sweep import tile_tasks
+from streamcov.pairs.tile import Tile
 from streamcov.runtime.execute import Task
-from streamcov.runtime.grid import Grid, compact, length, spans
+from streamcov.runtime.grid import Grid, compact
 from streamcov.runtime.panels import Panels, WritablePanels
 from streamcov.storage import load_arrays, make_folder, replacing
 
-
-def _name(left: slice, right: slice) -> str:
-    return f"{left.start}-{right.start}.npz"
+WHOLE_TILE = -1  # in place of a count of pairs
 
 
 @dataclass(frozen=True, slots=True)
 class RecordedScreen:
     folder: Path
+    width: int  # of the squares that were recorded
     split: int
     name = "recorded"
 
-    def tiles(self, left: slice, right: slice, t: float) -> Tiles:
-        with load_arrays(self.folder / _name(left, right)) as file:
-            counts, found = file["counts"][:, self.split], file[f"arr_{self.split}"]
+    def candidates(self, tile: Tile[slice], t: float) -> Iterator[Candidates]:
+        with load_arrays(self.folder / f"{tile.name}.npz") as file:
+            counts, found = file["counts"][:, self.split], file[f"arr_{self.split}"].astype(np.intp)
         ends = np.cumsum(counts.clip(0))
-        for (first, second), count, end in zip(blocks(left, right, TILE), counts.tolist(), ends.tolist(), strict=True):
-            yield from tile_of(first, second, found[end - count :], count)
+        for square, count, end in zip(tile.split(self.width), counts.tolist(), ends.tolist(), strict=True):
+            if count:
+                yield square if count == WHOLE_TILE else found[:, end - count : end]
 
 
 @dataclass(frozen=True, slots=True)
-class _Codes:
-    dialect: Dialect
+class _SplitVectors:
+    backend: ScreenBackend
+    n_splits: int
     shape: tuple[int, int, int]  # of one variable's: sets of rows, runs in each, and words
-    words: WritablePanels  # by node
-    marks: WritablePanels  # by node, as `kernels.screen.scan_splits` describes
-    held_tiles: int  # whose packed codes a task has room for
+    vectors: WritablePanels  # by node
+    bounds: WritablePanels  # by node, as a SplitSide has them
+    held_tiles: int  # the right sides that a task keeps
 
-    def encode(self, nodes: Nodes, slots: Panels, n_splits: int, peaks: Floats, box: int) -> None:
+    def encode(self, nodes: Nodes, slots: Panels, peaks: Floats, box: int) -> None:
         """`slots` has each row's place, in a layout where every set fills its runs with zeros."""
-        z = nodes.data.read(compact(nodes.positions(*self.words.variables.slices(box))))
+        z = nodes.data.read(compact(nodes.positions(*self.vectors.variables.slices(box))))
         sets, runs, words = self.shape
-        places, laid = slots.read(slice(0, 1))[0], np.zeros((len(z), sets * runs * 4 * (words - HEADER)))
+        places, laid = slots.read(slice(0, 1))[0], np.zeros((len(z), sets * runs * self.backend.run_rows(words)))
         laid[:, places] = z
-        codes, marks = quantise(laid, peaks, self.dialect, (sets * runs, words))
-        held = laid.reshape(len(z), sets, -1)[:, :n_splits]
-        shifts = held.sum(axis=2) / np.sqrt(len(places) - np.bincount(places // held.shape[2])[:n_splits])
+        vectors, bounds = self.backend.encode(laid, peaks, (sets * runs, words))
+        held = laid.reshape(len(z), sets, -1)[:, : self.n_splits]
+        shifts = held.sum(axis=2) / np.sqrt(len(places) - np.bincount(places // held.shape[2])[: self.n_splits])
         lengths = np.sqrt((1 - np.einsum("isk,isk->is", held, held) - shifts**2).clip(0))
-        self.words.write(box, 0, codes.reshape(len(z), -1))
-        self.marks.write(box, 0, np.hstack([marks.T, shifts, lengths], dtype=np.float32))
+        self.vectors.write(box, 0, vectors.reshape(len(z), -1))
+        self.bounds.write(box, 0, np.hstack([bounds.T, shifts, lengths], dtype=np.float32))
 
-    def _side(self, nodes: slice, pack: Callable[[Any], Any]) -> tuple[Any, Any]:
-        """The packed codes by set, and the marks."""
-        packed = pack(self.words.read(nodes).reshape(length(nodes), -1, self.shape[2]))
-        return packed.reshape(*self.shape[:2], *packed.shape[1:]), self.marks.read(nodes)
+    def _side(self, as_left: bool, start: int, stop: int) -> SplitSide:
+        sets = self.vectors.read(slice(start, stop)).reshape(-1, *self.shape).swapaxes(0, 1)
+        packed = tuple(self.backend.here().pack(np.ascontiguousarray(own), as_left) for own in sets)
+        bounds = self.bounds.read(slice(start, stop)).T
+        return SplitSide(packed, bounds.copy() if as_left else bounds)
 
-    def record(self, n_splits: int, t: float, folder: Path, left: slice, right: slice) -> int:
-        counts: list[np.ndarray] = []
-        survivors: list[list[np.ndarray]] = [[np.zeros(0, np.int32)] for _ in range(n_splits)]
-        found, slack = np.empty((n_splits, CAPACITY), np.int32), SLACK + 16 * EPSILON * math.prod(self.shape[:2])
-        tiles = lru_cache(self.held_tiles)(
-            lambda first: self._side(slice(first, min(first + TILE, right.stop)), pack_rows)
-        )
-        for strip in spans(left.start, left.stop, TILE):
-            packed, marks = self._side(strip, partial(pack_strip, dialect=self.dialect))
-            marks = marks.T.copy()
-            for first in range(max(right.start, strip.start), right.stop, TILE):
-                counts.append(np.full(n_splits, DENSE))
-                if self.dialect in working_dialects():
-                    rows, row_marks = tiles(first)
-                    operands = packed, rows, marks, row_marks, first - strip.start
-                    scan_splits(self.dialect.number, *operands, t, slack, found, counts[-1])
-                for own, pairs, count in zip(survivors, found, counts[-1].tolist(), strict=True):
-                    own.append(pairs[: max(0, count)].copy())
-        with replacing(folder / _name(left, right)) as path, path.open("wb") as file:
-            np.savez(file, *map(np.concatenate, survivors), counts=np.array(counts))
+    def record(self, t: float, folder: Path, tile: Tile[slice]) -> int:
+        lefts, rights = lru_cache(1)(partial(self._side, True)), lru_cache(self.held_tiles)(partial(self._side, False))
+        slack, counts = SLACK + 16 * EPSILON * math.prod(self.shape[:2]), []
+        recorded = [[np.zeros((2, 0), np.int32)] for _ in range(self.n_splits)]
+        for square in tile.split(self.backend.tile_width):
+            sides = lefts(square.left.start, square.left.stop), rights(square.right.start, square.right.stop)
+            for own, found in zip(
+                recorded, self.backend.here().split_candidates(square, *sides, t, slack), strict=True
+            ):
+                counts.append(WHOLE_TILE if isinstance(found, Tile) else found.shape[1])
+                own += [] if isinstance(found, Tile) else [found.astype(np.int32)]
+        with replacing(folder / f"{tile.name}.npz") as path, path.open("wb") as file:
+            np.savez(file, *map(np.hstack, recorded), counts=np.reshape(counts, (-1, self.n_splits)))
         return 0
 
 
-def screen_splits(setting: Setting, held_out: list[Rows], t: float) -> list[RecordedScreen] | None:
+def screen_splits(context: Context, held_out: list[Rows], t: float) -> list[RecordedScreen] | None:
     """None where each split is better off with a sweep of its own."""
-    variables, nodes, plan, n_splits = setting.variables, setting.nodes, setting.plan, len(held_out)
+    variables, nodes, plan, n_splits = context.data.variables, context.nodes, context.plan, len(held_out)
     n, every = variables.n, np.concatenate(held_out)
     if nodes.score.columns or n_splits < 3 or len(np.unique(every)) < len(every) or not t:
         return None
     peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
-    dialect = best_dialect(setting.dialects, t, peaks, n - len(held_out[0]))
+    backend = best_backend(context.backends, t, peaks, n - len(held_out[0]))
     sets = [rows for rows in (*held_out, np.delete(np.arange(n), every)) if len(rows)]
-    if dialect is None or dialect.floats:
+    if backend is None or not backend.top_level:
         return None
-    shape = len(sets), *dialect.code_shape(max(map(len, sets)))
-    if 24 * TILE * math.prod(shape) > plan.task_bytes:
+    shape = len(sets), *backend.shape(max(map(len, sets)))
+    if (held_tiles := plan.held_tiles(4 * math.prod(shape))) < 1:
         return None
 
     slots = np.empty((1, n), np.intp)
     for k, rows in enumerate(sets):
-        slots[0, rows] = k * shape[1] * 4 * (shape[2] - HEADER) + np.arange(len(rows))
-    folder = make_folder(setting.spare / f"splits-{t:.11g}")
+        slots[0, rows] = k * shape[1] * backend.run_rows(shape[2]) + np.arange(len(rows))
+    folder = make_folder(context.target.work / f"splits-{t:.11g}")
     with variables.workspace.temporary() as workspace:
-        boxes, table = Grid.regular(len(nodes), plan.whole_variables(2 * n)), workspace.matrix(slots)
-        words = workspace.panels(boxes, Grid.regular(math.prod(shape)), np.int32)
-        marks = workspace.panels(boxes, Grid.regular(SPLITS + 2 * n_splits), np.float32)
-        codes = _Codes(dialect, shape, words, marks, plan.task_bytes // (12 * TILE * math.prod(shape)))
-        encode = partial(codes.encode, nodes, table, n_splits)
-        setting.executor.run("Rounding", [Task(partial(encode, peaks[boxes.slices(k)], k)) for k in range(len(boxes))])
-        setting.executor.run("All splits", block_tasks(nodes, partial(codes.record, n_splits, t, folder), t, plan))
-    return [RecordedScreen(folder, split) for split in range(n_splits)]
+        boxes = Grid.regular(len(nodes), context.run.plan.whole_variables(2 * n))
+        vectors = workspace.panels(boxes, Grid.regular(math.prod(shape)), np.int32)
+        bounds = workspace.panels(boxes, Grid.regular(SPLITS + 2 * n_splits), np.float32)
+        staged = _SplitVectors(backend, n_splits, shape, vectors, bounds, held_tiles)
+        encode = partial(staged.encode, nodes, workspace.matrix(slots))
+        tasks = [Task(partial(encode, peaks[boxes.slices(box)], box)) for box in range(len(boxes))]
+        context.executor.run("Quantising", tasks)
+        context.executor.run(
+            "All splits", tile_tasks("splits", nodes.tiles(plan), partial(staged.record, t, folder), t)
+        )
+    return [RecordedScreen(folder, backend.tile_width, split) for split in range(n_splits)]

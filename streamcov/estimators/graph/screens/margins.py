@@ -2,7 +2,7 @@
 
 A screen sees the filled unit vectors. On a pair's overlap, the partner's gaps have hidden at most a share h
 of a variable's squares, and moved its mean. If `length` bounds what is left of it from below, and `shift`
-bounds the move in units of that, then with its marks divided by `length`, and shift² / 2 added to the error, the
+bounds the move in units of that, then with its bounds divided by `length`, and shift² / 2 added to the error, the
 screen's own inequality bounds the pair's |r|. Where pairs are ranked again, the most that this can turn the variable is
 added too.
 """
@@ -13,18 +13,16 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from streamcov.backends.screen.base import ERROR, Bounds
 from streamcov.estimators.graph.nodes import Nodes
 from streamcov.estimators.graph.null_law import Floats
 from streamcov.kernels.moments import GAIN, UNIT
-from streamcov.kernels.quantise import ERROR
 from streamcov.prepared.correlations import ranking_turn
 from streamcov.prepared.variables import Variables
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import Index, compact, spans
 from streamcov.runtime.panels import Panels
-from streamcov.runtime.plan import Plan
 
-Marks = NDArray[np.float32]
 SHORTEST = 0.25  # a variable of which less may be left is not screened at all
 HOPELESS = 2.0  # an error that lets every pair through
 
@@ -33,7 +31,7 @@ def _losses(nodes: Nodes, own: slice, counts: NDArray[np.int32]) -> Floats:
     """(nodes, 2 × groups): each group's `length`, then what each group adds to the error."""
     positions = compact(nodes.positions(own))
     squares = np.sort(nodes.data.read(positions, dtype=np.float32) ** 2, axis=1)
-    gaps = np.array(nodes.most_gaps)
+    gaps = np.array(nodes.most_missing)
     hidden = np.stack([squares[:, squares.shape[1] - g :].sum(axis=1, dtype=float) for g in gaps], axis=1)
     hidden *= 1 + 1e-6  # the squares were rounded to float32
     moved = gaps * hidden / np.maximum(counts[:, None] - gaps, 1)  # by Cauchy-Schwarz on the hidden values' sum
@@ -52,11 +50,12 @@ class Margins:
     losses: Panels | None  # by node; None without gaps
 
     @classmethod
-    def of(cls, nodes: Nodes, variables: Variables, plan: Plan, executor: Executor) -> "Margins":
-        if not any(nodes.most_gaps):
+    def of(cls, nodes: Nodes, variables: Variables, width: int, executor: Executor) -> "Margins":
+        """A task takes `width` nodes."""
+        if not any(nodes.most_missing):
             return cls(nodes, None)
         counts = variables.count[nodes.positions(slice(0, len(nodes)))]
-        panels = spans(0, len(nodes), plan.whole_variables(plan.n))
+        panels = spans(0, len(nodes), width)
         losses = executor.run("Gaps", [Task(partial(_losses, nodes, own, counts[own])) for own in panels])
         return cls(nodes, variables.workspace.table(*np.concatenate(losses).T))
 
@@ -65,11 +64,11 @@ class Margins:
         """Of a screen's own rounding, at most."""
         return 1 if self.losses is None else SHORTEST**-2
 
-    def widened(self, marks: Marks, own: Index, partners: slice) -> Marks:
-        """`marks` of the nodes `own`, for their pairs with `partners`."""
+    def widened(self, bounds: Bounds, own: Index, partners: slice) -> Bounds:
+        """`bounds` of the nodes `own`, for their pairs with `partners`."""
         if self.losses is None:
-            return marks
+            return bounds
         length, added = self.losses.read(own).T.reshape(2, len(self.nodes.groups), -1)[:, self.nodes.group_of(partners)]
-        widened = marks / np.maximum(length, SHORTEST)
+        widened = bounds / np.maximum(length, SHORTEST)
         widened[ERROR] = np.where(length < SHORTEST, HOPELESS, widened[ERROR] + added)
         return widened.astype(np.float32, order="C")

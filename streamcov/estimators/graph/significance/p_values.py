@@ -108,8 +108,8 @@ class View:
         """The edges whose |r| in this view reaches `least`, some at a time, with their places."""
         for places in self._groups(edges) if len(edges) else ():
             seen, i, j = self.staged, edges.i[places], edges.j[places]
-            if seen and seen.screen:
-                if not len(hopeful := seen.screen.hopeful(i, j, least)):
+            if seen and seen.prefilter:
+                if not len(hopeful := seen.prefilter.hopeful(i, j, least)):
                     continue
                 places, i, j = _within(places, hopeful), i[hopeful], j[hopeful]
             if seen is None:
@@ -137,7 +137,7 @@ class View:
         if exact and len(slow := np.flatnonzero(memory > 1)):
             overlaps = seen.spectra.squared_products_at(pairs.i[slow], pairs.j[slow])
             memory[slow] = np.minimum(memory[slow], (self.lens.n - 1) * overlaps)
-        if self.lens.gaps:  # zeros in the gaps whiten the spectra, and a short gap hides no held reading
+        if self.lens.has_missing:  # zeros in the gaps whiten the spectra, and a short gap hides no held reading
             memory = 1 + (memory - 1) * self._counted_twice(pairs, LATER)
             spanned = np.minimum(spanned / (pairs.both(NEXT) * self._counted_twice(pairs, NEXT)), self.lens.n)
         return np.minimum(worth / memory.clip(1), spanned / pairs.lesser(HOLD))  # a row that both repeat is no news

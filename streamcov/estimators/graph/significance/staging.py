@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.estimators.graph.context import Setting
+from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.null_law import Floats
+from streamcov.estimators.graph.plan import TILE_WIDTH
 from streamcov.estimators.graph.sample import sample_positions, sample_tiles
 from streamcov.estimators.graph.score import Score
 from streamcov.estimators.graph.significance.p_values import Significance, View
 from streamcov.estimators.graph.significance.views import COUNT, KURTOSIS, Lens, Seen, filled_of, traits_of
-from streamcov.kernels.byte_products import TILE
+from streamcov.pairs.tile import Tile
 from streamcov.prepared.calendar import calendar_regressions
 from streamcov.prepared.effective_n import evenly_spaced, tails_factor
 from streamcov.prepared.steps import SharedRegression
@@ -38,89 +39,89 @@ def _bytes(lens: Lens, count: int) -> int:
     return count * sum(width * np.dtype(kind).itemsize for width, kind in lens.tables.values())
 
 
-def _stage(setting: Setting, lens: Lens, positions: Positions, measured: bool) -> tuple[Seen, Floats]:
+def _stage(context: Context, lens: Lens, positions: Positions, measured: bool) -> tuple[Seen, Floats]:
     """These variables, numbered from 0, and if they are `measured` their row sums."""
-    workspace = setting.overflow.workspace(_bytes(lens, len(positions)))
-    boxes = Grid.regular(len(positions), min(_width(setting), MOST_MEASURED // 2 if measured else len(positions)))
+    workspace = context.run.overflow.workspace(_bytes(lens, len(positions)))
+    boxes = Grid.regular(len(positions), min(_width(context), MOST_MEASURED // 2 if measured else len(positions)))
     tables = {name: workspace.panels(boxes, Grid.regular(width), kind) for name, (width, kind) in lens.tables.items()}
     tasks = [
         Task(partial(_write, lens, tables, box, compact(positions[boxes.slices(box)]), measured))
         for box in range(len(boxes))
     ]
-    parts = setting.executor.map("Views", tasks, per_thread=1 if measured else 32)
+    parts = context.executor.map("Views", tasks, per_thread=1 if measured else 32)
     row_sums = sum((part for part in parts if part is not None), np.zeros((2, lens.n)))
     return lens.seen(dict(tables), workspace), row_sums
 
 
-def _width(setting: Setting) -> int:
-    return setting.plan.whole_variables(max(setting.plan.n, setting.steps.staged.rows.size))
+def _width(context: Context) -> int:
+    return context.run.plan.whole_variables(max(context.plan.n, context.data.steps.staged.rows.size))
 
 
-def _measured(setting: Setting, view: View, sample: Positions) -> View:
+def _measured(context: Context, view: View, sample: Positions) -> View:
     """With its tails factor. If the sample is all there is, the view stays staged."""
-    variables, whole = setting.variables, len(sample) == setting.variables.p
-    seen, (squares, even) = _stage(setting, view.lens, sample, measured=True)
+    variables, whole = context.data.variables, len(sample) == context.data.variables.p
+    seen, (squares, even) = _stage(context, view.lens, sample, measured=True)
     assert seen.correlations
     traits, numbers, n = seen.traits.read(slice(0, len(sample))), np.arange(len(sample)), view.lens.n
     kurtosis = traits[:, KURTOSIS] * n / traits[:, COUNT]
     tails = tails_factor(
-        seen.correlations.data, numbers, squares, kurtosis, kurtosis.mean(), len(variables.used), setting.executor
+        seen.correlations.data, numbers, squares, kurtosis, kurtosis.mean(), len(variables.used), context.executor
     )
     # Rows that many variables lack are uneven too, but each pair's own count allows for them.
     tails /= n * (even @ even) / even.sum() ** 2
     return replace(view, tails=max(1.0, float(tails)), staged=view.staged or (seen if whole else None))
 
 
-def _views(setting: Setting) -> list[View]:
-    variables, recipe, gaps = setting.variables, setting.recipe, setting.correlations.gaps
-    estimated = setting.options.effective_n == "auto"  # a given one says all there is to say of the rows
-    in_series, spent = estimated and setting.ordered, recipe.regressors
+def _views(context: Context) -> list[View]:
+    variables, recipe, gaps = context.data.variables, context.data.recipe, context.data.correlations.has_missing
+    estimated = context.options.effective_n == "auto"  # a given one says all there is to say of the rows
+    in_series, spent = estimated and context.data.ordered, recipe.regressors
     regressions = [recipe.regression] if recipe.regression else []
     if in_series:
         regressions, spent = calendar_regressions(recipe)
     shared = tuple(SharedRegression.of(regression, variables.workspace) for regression in regressions)
     shape = recipe.shape if in_series or (estimated and len(recipe.shape) > 1) else None
     min_overlap = recipe.min_overlap if gaps else None
-    lenses = [Lens(setting.steps, shared, shape, min_overlap, scores, innovations=False) for scores in (False, True)]
+    lenses = [
+        Lens(context.data.steps, shared, shape, min_overlap, scores, innovations=False) for scores in (False, True)
+    ]
     lenses += [replace(lens, innovations=True) for lens in lenses if in_series and recipe.shape[-1] > 1]
 
     sample = evenly_spaced(variables.used, variables.n, MOST_MEASURED)
-    tails = (variables.n - spent) / setting.effective_n
-    views = [View(lens, spent, tails, _width(setting)) for lens in lenses]
+    tails = (variables.n - spent) / context.data.effective_n.value
+    views = [View(lens, spent, tails, _width(context)) for lens in lenses]
     if not shape and (variables.pairwise or not gaps):
         traits = variables.workspace.matrix(traits_of(variables))
-        views[0] = replace(views[0], staged=Seen(traits, filled=filled_of(setting.correlations)))
-    return [_measured(setting, view, sample) for view in views] if estimated else views
+        views[0] = replace(views[0], staged=Seen(traits, filled=filled_of(context.data.correlations)))
+    return [_measured(context, view, sample) for view in views] if estimated else views
 
 
-def _waiting(
-    significance: Significance, score: Score, t: float, tail: float, left: Positions, right: Positions
-) -> Floats:
+def _waiting(significance: Significance, score: Score, t: float, tail: float, tile: Tile[Positions]) -> Floats:
     """How many of a tile's distant pairs each view has to look at."""
-    pairs, counts = score.tile_edges(left, right, t), list[int]()
-    pairs = pairs.where(pairs.j - pairs.i >= min(TILE, significance.views[0].width))
+    pairs, counts = score.tile_edges(tile, t), list[int]()
+    pairs = pairs.where(pairs.j - pairs.i >= min(TILE_WIDTH, significance.views[0].width))
     tried = pairs.where(np.random.default_rng(0).random(len(pairs)) * len(pairs) < MOST_TRIED)
     significance.p_values(tried, tail, tail, counts)
     return np.array(counts) * len(pairs) / max(1, len(tried))
 
 
-def _staged(setting: Setting, view: View, waiting: float) -> View:
+def _staged(context: Context, view: View, waiting: float) -> View:
     """`waiting` distant pairs will need it."""
-    lens, p, width = view.lens, setting.variables.p, max(view.width, TILE)
-    if waiting > WORTH_SCREENING * p and not lens.gaps and 8 * width * lens.n <= setting.plan.task_bytes:
-        of_bytes = (dialect for dialect in setting.dialects if not dialect.floats)
-        lens = replace(lens, dialect=max(of_bytes, key=lambda dialect: dialect.largest, default=None))
-    if not view.staged and waiting > WORTH_STAGING * p and setting.overflow.has_room(_bytes(lens, p)):
-        view = replace(view, staged=_stage(setting, lens, np.arange(p), measured=False)[0])
+    lens, p, width = view.lens, context.data.variables.p, max(view.width, TILE_WIDTH)
+    if waiting > WORTH_SCREENING * p and not lens.has_missing and context.plan.fits_prefilter(width, lens.n):
+        quantising = (backend for backend in context.backends if backend.top_level)
+        lens = replace(lens, backend=max(quantising, key=lambda backend: backend.top_level, default=None))
+    if not view.staged and waiting > WORTH_STAGING * p and context.run.overflow.has_room(_bytes(lens, p)):
+        view = replace(view, staged=_stage(context, lens, np.arange(p), measured=False)[0])
     return replace(view, width=width) if view.staged else view
 
 
-def significance_for(setting: Setting, t: float, tail: float) -> Significance:
+def significance_for(context: Context, t: float, tail: float) -> Significance:
     """Ready to judge the pairs that reach about t, at about that tail. Staging changes the time, never the answer."""
-    significance, nodes = Significance(tuple(_views(setting))), setting.nodes
+    significance, nodes = Significance(tuple(_views(context))), context.nodes
     waiting = np.zeros(len(significance.views))
     if not all(view.staged for view in significance.views):
-        positions = sample_positions(nodes, setting.options.seed)
-        tasks = [Task(partial(_waiting, significance, nodes.score, t, tail, *tile)) for tile in sample_tiles(positions)]
-        waiting = np.sum(setting.executor.run("Distant pairs", tasks), axis=0) * (len(nodes) / len(positions)) ** 2
-    return Significance(tuple(map(partial(_staged, setting), significance.views, waiting)))
+        positions = sample_positions(nodes, context.options.seed)
+        tasks = [Task(partial(_waiting, significance, nodes.score, t, tail, tile)) for tile in sample_tiles(positions)]
+        waiting = np.sum(context.executor.run("Distant pairs", tasks), axis=0) * (len(nodes) / len(positions)) ** 2
+    return Significance(tuple(map(partial(_staged, context), significance.views, waiting)))

@@ -13,10 +13,9 @@ import scipy.fft
 import scipy.special
 from numpy.typing import NDArray
 
+from streamcov.backends.screen.base import ScreenBackend
 from streamcov.estimators.graph.null_law import Floats, shape
-from streamcov.estimators.graph.significance.prefilter import ViewScreen
-from streamcov.kernels.instruction_sets import Dialect
-from streamcov.kernels.quantise import quantise
+from streamcov.estimators.graph.significance.prefilter import Prefilter
 from streamcov.kernels.significance import ATOMS, atoms, hold_lengths, innovations, persistence
 from streamcov.prepared.correlations import Correlations
 from streamcov.prepared.standardised import Standardised
@@ -39,7 +38,7 @@ class Seen(NamedTuple):
     spectra: Standardised | None = None
     atoms: Panels | None = None
     filled: Correlations | None = None  # with the mean in the gaps, if there are any
-    screen: ViewScreen | None = None
+    prefilter: Prefilter | None = None
 
 
 def traits_of(variables: Variables) -> Floats:
@@ -49,7 +48,7 @@ def traits_of(variables: Variables) -> Floats:
 
 
 def filled_of(correlations: Correlations) -> Correlations | None:
-    return Correlations(correlations.data, True, None) if correlations.gaps else None
+    return Correlations(correlations.data, True, None) if correlations.has_missing else None
 
 
 def _described(x: NDArray[Any]) -> Variables:
@@ -82,10 +81,10 @@ class Lens:
     min_overlap: int | None  # None without gaps
     scores: bool
     innovations: bool
-    dialect: Dialect | None = None  # if it is to have a screen
+    backend: ScreenBackend | None = None  # if it is to have a prefilter
 
     @property
-    def gaps(self) -> bool:
+    def has_missing(self) -> bool:
         return self.min_overlap is not None
 
     @property
@@ -98,19 +97,19 @@ class Lens:
         tables = {"traits": (KURTOSIS + 1, "f8")}
         if self.shape:
             tables["spectra"] = self.n, "f4"
-        if self.gaps or not self.shape:
+        if self.has_missing or not self.shape:
             tables["values"] = self.n, "f4"
-        if self.gaps:
+        if self.has_missing:
             tables["scaling"] = 4, "f8"
         if self.scores:
             tables["atoms"] = 2 * ATOMS, "f8"
-        if self.dialect:
-            tables |= {"codes": (math.prod(self.dialect.code_shape(self.n)), "i4"), "marks": (3, "f4")}
+        if self.backend:
+            tables |= {"quantised": (math.prod(self.backend.shape(self.n)), "i4"), "bounds": (3, "f4")}
         return tables
 
     def _transformed(self, z: Floats) -> Floats:
         assert self.shape
-        series = (np.nan_to_num(z) if self.gaps else z).reshape(len(z), *self.shape[:-1], -1)
+        series = (np.nan_to_num(z) if self.has_missing else z).reshape(len(z), *self.shape[:-1], -1)
         return scipy.fft.dctn(series, axes=range(1, series.ndim), norm="ortho").reshape(z.shape)
 
     def look(self, positions: Index, row_sums: Floats | None = None) -> dict[str, NDArray[Any]]:
@@ -135,17 +134,17 @@ class Lens:
                 power = np.square(vectors)
                 traits[:, COLOUR] = (self.n - 1) * np.einsum("ij,ij->i", power, power) / 3
                 traits[:, HOLD] = hold_lengths(arranged)
-                if self.gaps:
+                if self.has_missing:
                     traits[:, [NEXT, LATER]] = persistence(z, np.ceil(traits[:, COLOUR]).clip(1).astype(np.intp))
             if self.scores:
                 out["atoms"][group] = atoms(z, np.fmin.reduce(z, axis=1), np.fmax.reduce(z, axis=1)).reshape(len(z), -1)
-            if self.dialect:
-                codes, marks = quantise(vectors, abs(vectors).max(axis=1).clip(1e-9), self.dialect)
-                out["codes"][group], out["marks"][group] = codes.reshape(len(z), -1), marks.T
+            if self.backend:
+                quantised, bounds = self.backend.encode(vectors, abs(vectors).max(axis=1).clip(1e-9))
+                out["quantised"][group], out["bounds"][group] = quantised.reshape(len(z), -1), bounds.T
             if row_sums is not None:
                 row_sums += np.nansum(z * z, axis=0), (1 / traits[:, COUNT]) @ (z == z)
             out["traits"][group] = traits
-        if self.gaps:  # sums on shared rows take each vector to be centred and of length 1 to the last digit
+        if self.has_missing:  # sums on shared rows take each vector to be centred and of length 1 to the last digit
             out["scaling"] = _described(out["values"]).with_lengths(1.0).scaling.read(slice(0, length(positions)))
         return out
 
@@ -154,10 +153,10 @@ class Lens:
             return Standardised.scaled(tables[name], workspace, np.ones(tables[name].variables.size))
 
         spectra = unscaled("spectra") if self.shape else None
-        data = Standardised(tables["values"], tables["scaling"]) if self.gaps else spectra or unscaled("values")
-        correlations = Correlations(data, self.gaps, self.min_overlap)
-        screen = ViewScreen(self.dialect, self.n, tables["codes"], tables["marks"]) if self.dialect else None
-        return Seen(tables["traits"], correlations, spectra, tables.get("atoms"), filled_of(correlations), screen)
+        data = Standardised(tables["values"], tables["scaling"]) if self.has_missing else spectra or unscaled("values")
+        correlations = Correlations(data, self.has_missing, self.min_overlap)
+        prefilter = Prefilter(self.backend, self.n, tables["quantised"], tables["bounds"]) if self.backend else None
+        return Seen(tables["traits"], correlations, spectra, tables.get("atoms"), filled_of(correlations), prefilter)
 
     def at_hand(self, positions: Index) -> Seen:
         """These variables, numbered from 0."""

@@ -1,0 +1,1 @@
+"""Fast, inexact products of unit vectors, with bounds on their errors."""
