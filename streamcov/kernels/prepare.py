@@ -1,4 +1,4 @@
-"""Transformations of whole variables: one in each row, with NaN for a gap."""
+"""Transformations of whole variables: one in each row, with NaN if missing."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ def bin_means(values: Floats, bins: NDArray[np.intp], n_bins: int) -> Floats:
 
 @kernel
 def average_ranks(values: NDArray[np.floating], order: NDArray[np.intp], rounding: float, out: Floats) -> None:
-    """Ranks from 1, with ties sharing their mean. `order` sorts each row of `values`, with gaps last as infinity.
+    """Ranks from 1, with ties sharing their mean. `order` sorts each row of `values`; a missing one is infinity.
 
     Values tie within the share `rounding` of their own size and of the variable's usual one, which is what a mean
     near 0 was summed from.
@@ -89,15 +89,15 @@ def _remove_group_means(y: Floats, groups: NDArray[np.intp], counts: Floats) -> 
 
 
 @kernel
-def _gram_without(gaps: NDArray[np.intp], groups: NDArray[np.intp], counts: Floats, basis: Floats) -> Floats:
+def _gram_without(missing: NDArray[np.intp], groups: NDArray[np.intp], counts: Floats, basis: Floats) -> Floats:
     """The Gram matrix of the basis on the other rows, once those rows' group means are removed from it."""
     gram, lost = np.eye(len(basis)), np.zeros((len(counts), len(basis)))
-    for k in gaps:
+    for k in missing:
         for a in range(len(basis)):
             lost[groups[k], a] += basis[a, k]
             for b in range(len(basis)):
                 gram[a, b] -= basis[a, k] * basis[b, k]
-    for group in np.unique(groups[gaps]):
+    for group in np.unique(groups[missing]):
         for a in range(len(basis) if counts[group] else 0):
             for b in range(len(basis)):
                 gram[a, b] -= lost[group, a] * lost[group, b] / counts[group]
@@ -120,18 +120,18 @@ def regress_out(values: Floats, groups: NDArray[np.intp], basis: Floats) -> None
     """
     sizes = np.bincount(groups).astype(np.float64)
     for y in values:
-        gaps = np.flatnonzero(np.isnan(y)) if _present_sum(y)[1] < len(y) else np.arange(0)
+        missing = np.flatnonzero(np.isnan(y)) if _present_sum(y)[1] < len(y) else np.arange(0)
         counts = sizes.copy()
-        for gap in gaps:
-            counts[groups[gap]] -= 1
+        for row in missing:
+            counts[groups[row]] -= 1
         _remove_group_means(y, groups, counts)
         if not len(basis):
             continue
         slopes = np.array([_present_product(y, x) for x in basis])
-        if len(gaps):
-            _solve(_gram_without(gaps, groups, counts, basis), slopes)
+        if len(missing):
+            _solve(_gram_without(missing, groups, counts, basis), slopes)
         for a in range(len(basis)):
             for k in range(len(y)):
                 y[k] -= slopes[a] * basis[a, k]
-        if len(gaps):
+        if len(missing):
             _remove_group_means(y, groups, counts)

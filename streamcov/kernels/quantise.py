@@ -23,10 +23,10 @@ def _longest_lane(z: NDArray[np.float64], run: int) -> float:
     """The greatest length among the sets of observations that share a 16-bit sum."""
     longest = 0.0
     for start in range(0, len(z), run):
-        part, whole, odd = z[start : start + run], 0.0, 0.0
-        for k in range(len(part)):
-            whole += part[k] * part[k]
-            odd += part[k] * part[k] * (k >> 1 & 1)
+        values, whole, odd = z[start : start + run], 0.0, 0.0
+        for k in range(len(values)):
+            whole += values[k] * values[k]
+            odd += values[k] * values[k] * (k >> 1 & 1)
         longest = max(longest, odd, whole - odd)
     return np.sqrt(longest)
 

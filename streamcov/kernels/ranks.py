@@ -43,7 +43,7 @@ def _centred_products(x: Floats, y: Floats) -> tuple[float, float, float]:
 
 @kernel
 def set_rank_correlations(ranks: NDArray[Any], scaling: Floats, pairs: NDArray[np.intp], out: Floats) -> None:
-    """Set `out` (pairs, 1) from each variable's ranks on its own rows, with NaN for a gap. It needs no scaling."""
+    """Set `out` (pairs, 1) from each variable's ranks on its own rows, with NaN if missing. It needs no scaling."""
     n = ranks.shape[1]
     lost, x, y = np.empty(2 * n + 1, np.int32), np.empty(n), np.empty(n)
     for pair in range(len(out)):

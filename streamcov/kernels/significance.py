@@ -1,4 +1,4 @@
-"""Loops over the views that a pair is tested in. Each row of `z` is a unit vector, with NaN for a gap."""
+"""Loops over the views that a pair is tested in. Each row of `z` is a unit vector, with NaN if missing."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -88,8 +88,8 @@ def atoms(z: Floats, low: Floats, high: Floats) -> Floats:
 def _cumulant(first: Floats, second: Floats, met: float, s: float) -> tuple[float, float, float]:
     """Of a shared row's product at the tilt s, and two derivatives.
 
-    Each row of `first` draws from `second` at random with the chance `met`, and otherwise meets a gap. What the atoms
-    leave of the variance counts as Gaussian, or an r just beyond their reach would seem impossible.
+    Each row of `first` draws from `second` at random with the chance `met`, and otherwise a missing value. What the
+    atoms leave of the variance counts as Gaussian, or an r just beyond their reach would seem impossible.
     """
     size = np.count_nonzero(second[1])
     value = slope = curve = own = other = 0.0

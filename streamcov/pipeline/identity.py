@@ -37,8 +37,8 @@ def of_files(data: Any, options: Options) -> str | None:
     """What shows without reading them that nothing was written. None for an object, and where that is not sure."""
     if not patterns_in(data) or "a DataFrame" in (options.recorded()[name] for name in TABLES):
         return None
-    marks = [stamps(path) for path in files_read(data, options)]
-    return digest(marks) if all(marks) else None
+    states = [stamps(path) for path in files_read(data, options)]
+    return digest(states) if all(states) else None
 
 
 def of_times(recipe: Recipe) -> str | None:

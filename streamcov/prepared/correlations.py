@@ -17,16 +17,16 @@ from streamcov.runtime.grid import Index, positions_of, spans
 from streamcov.runtime.panels import Panels, lookup
 
 CANCELLED = 1e-3  # with a smaller share of its squares left after centring, a pair is summed again
-MANY_GAPS = 0.1  # beyond this share, matrix products of the masks are faster than going through the gaps
+MANY_MISSING = 0.1  # beyond this share, matrix products of the masks are faster than a loop over the missing values
 
 
-def _add_hidden(z: Floats, own_gaps: NDArray[np.bool_], gaps: NDArray[np.bool_], out: Floats) -> None:
-    if gaps.mean() <= MANY_GAPS:
-        return add_hidden(z, gaps, out)
-    filled, hiding = np.where(own_gaps, 0, z), gaps.astype(float)
+def _add_hidden(z: Floats, own_missing: NDArray[np.bool_], missing: NDArray[np.bool_], out: Floats) -> None:
+    if missing.mean() <= MANY_MISSING:
+        return add_hidden(z, missing, out)
+    filled, hiding = np.where(own_missing, 0, z), missing.astype(float)
     out[0] += hiding @ filled.T
     out[1] += hiding @ (filled * filled).T
-    out[2] += hiding.astype(np.float32) @ own_gaps.T.astype(np.float32)  # exact, for a block of rows
+    out[2] += hiding.astype(np.float32) @ own_missing.T.astype(np.float32)  # exact, for a block of rows
     return None
 
 
@@ -61,32 +61,32 @@ class Correlations:
 
     data: Standardised  # unit vectors
     has_missing: bool
-    min_overlap: int | None  # None if gaps hold the mean, and so count as rows
+    min_overlap: int | None  # None if missing values hold the mean, and so count as rows
     rank_counts: Panels | None = None  # if each pair is ranked again on its shared rows, how many each variable has
 
     @classmethod
     def of(cls, variables: Variables, min_overlap: int, ranks: bool = False) -> "Correlations":
         """`ranks` says that the values are each variable's ranks."""
-        gaps = bool((variables.share[variables.used] < 1).any())
+        missing = bool((variables.share[variables.used] < 1).any())
         counts = variables.workspace.table(variables.count) if ranks and variables.pairwise else None
-        return cls(variables.with_lengths(1.0), gaps, min_overlap if variables.pairwise else None, counts)
+        return cls(variables.with_lengths(1.0), missing, min_overlap if variables.pairwise else None, counts)
 
     @classmethod
     def prepared_by(cls, recipe: Recipe, variables: Variables) -> "Correlations":
         return cls.of(variables, recipe.min_overlap, recipe.ranks and not recipe.regression)
 
     def overlap(self, tile: Tile[Index]) -> Overlap:
-        """The whole sums, less what the other side's gaps hide."""
+        """The whole sums, less what the other side's missing values hide."""
         shape = tile.shape
         products, of_left, of_right = np.zeros(shape), np.zeros((3, *shape[::-1])), np.zeros((3, *shape))
         count = np.full(shape, float(self.data.n))
         for rows in self.data.row_blocks:
             x, y = (self.data.read(side, rows, fill=np.nan) for side in tile)
-            x_gaps, y_gaps = np.isnan(x), np.isnan(y)
-            _add_hidden(x, x_gaps, y_gaps, of_left)
-            _add_hidden(y, y_gaps, x_gaps, of_right)
-            count -= np.count_nonzero(x_gaps, axis=1)[:, None] + np.count_nonzero(y_gaps, axis=1)
-            x[x_gaps], y[y_gaps] = 0, 0
+            x_missing, y_missing = np.isnan(x), np.isnan(y)
+            _add_hidden(x, x_missing, y_missing, of_left)
+            _add_hidden(y, y_missing, x_missing, of_right)
+            count -= np.count_nonzero(x_missing, axis=1)[:, None] + np.count_nonzero(y_missing, axis=1)
+            x[x_missing], y[y_missing] = 0, 0
             products += x @ y.T
         x_sums, x_squares, _ = of_left.transpose(0, 2, 1)
         return Overlap.centred(count + of_right[2], -x_sums, -of_right[0], 1 - x_squares, 1 - of_right[1], products)

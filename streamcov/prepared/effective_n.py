@@ -25,22 +25,24 @@ FLOOR = 8
 
 @dataclass(frozen=True, slots=True)
 class EffectiveN:
-    """`value` is n / (tails × memory × likeness), within its bounds. The factors are None unless estimated."""
+    """`value` is n / (tails × autocorrelation time × likeness), within bounds. A factor is None unless estimated."""
 
     value: float
     order: Order
     tails: float | None = None
-    memory: float | None = None
+    autocorrelation_time: float | None = None
     likeness: float | None = None  # of pooled members
 
     @property
     def factors(self) -> dict[str, float] | None:
-        found = {"tails": self.tails, "memory": self.memory, "likeness": self.likeness}
+        found = {"tails": self.tails, "memory": self.autocorrelation_time, "likeness": self.likeness}
         return {name: factor for name, factor in found.items() if factor} or None
 
     def is_serial(self, n: int) -> bool:
         """Whether ordered rows depend on their neighbours. A given value below n is taken to say so."""
-        dependent = self.memory is None or self.memory * (self.likeness or 1) * AS_GOOD_AS_N > 1
+        dependent = (
+            self.autocorrelation_time is None or self.autocorrelation_time * (self.likeness or 1) * AS_GOOD_AS_N > 1
+        )
         return bool(self.order.ordered) and self.value < AS_GOOD_AS_N * n and dependent
 
 
@@ -110,16 +112,16 @@ def _estimate(
     _, kurtosis = variables.skewness_and_kurtosis(filled=True)
     tails = tails_factor(data, sample, squares, kurtosis[sample], kurtosis[used].mean(), len(used), executor)
     rho = lagged[1:] / len(sample)
-    memory = float(1 + 2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2))
-    order = order.settled(memory) if order.ordered is None else order
-    memory, likeness = memory if order.ordered else 1.0, None
+    autocorrelation_time = float(1 + 2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2))
+    order = order.settled(autocorrelation_time) if order.ordered is None else order
+    autocorrelation_time, likeness = autocorrelation_time if order.ordered else 1.0, None
     if shape[1:]:  # members that are alike have all their power at one frequency
         spectra = pooled[:-1] if order.ordered else pooled
         likeness = math.prod(float(len(power) * (power @ power) / power.sum() ** 2) for power in spectra)
 
-    value = free / (tails * memory * (likeness or 1))
+    value = free / (tails * autocorrelation_time * (likeness or 1))
     value = free if value >= AS_GOOD_AS_N * free else max(value, min(free, FLOOR))
-    return EffectiveN(float(value), order, tails, memory, likeness)
+    return EffectiveN(float(value), order, tails, autocorrelation_time, likeness)
 
 
 def effective_n(

@@ -31,7 +31,7 @@ def take_rows(
     plan: Plan,
     executor: Executor,
 ) -> Variables:
-    """A copy, described afresh. Gaps hold the mean over all rows."""
+    """A copy, described afresh. Missing values hold the mean over all rows."""
     has_missing = bool((variables.share[positions] < 1).any())
     boxes, table = Grid.regular(len(positions), plan.whole_variables(variables.n)), workspace.table(rows)
     out = workspace.panels(boxes, Grid.regular(len(rows)), float if has_missing else variables.values.dtype)

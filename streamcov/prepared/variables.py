@@ -88,7 +88,7 @@ def refuse_unusable(records: Records, source: Source, when: str = "") -> None:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Variables:
-    """The prepared values, with a RECORD for each variable. A *filled* variable has its mean in its gaps."""
+    """The prepared values, with a RECORD for each variable. A *filled* one has its mean for each missing value."""
 
     values: Panels
     records: Records

@@ -103,8 +103,8 @@ class Collector:
         """`check` is told the bytes written so far, and may raise."""
         total = self._empty()
 
-        def add(part: Tally) -> None:
-            positions, sums, counts, others = part
+        def add(own: Tally) -> None:
+            positions, sums, counts, others = own
             total.sums[:, positions] += sums
             total.counts[:] += counts
             total.others[:] += others

@@ -41,7 +41,7 @@ def obstacle(context: Context) -> str | None:
     """Why these data and options allow no incremental update."""
     options = context.options
     reasons = {
-        "the data have gaps": context.data.correlations.has_missing,
+        "the data have missing values": context.data.correlations.has_missing,
         "the data are prepared or ranked": context.data.recipe.changes_values or options.maf,
         "--last drops old rows": options.last,
         f"the rule {options.threshold.rule} looks at all pairs": options.threshold.rule in ("cv", "fdr", "density"),

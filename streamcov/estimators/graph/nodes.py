@@ -15,7 +15,7 @@ from streamcov.prepared.variables import Variables
 from streamcov.runtime.grid import Index, compact, spans
 from streamcov.runtime.panels import Panels
 
-GAP_SHARES = (0.025, 0.06, 0.15)  # nodes are grouped at these, so a few ragged ones do not blunt every screen
+MISSING_SHARES = (0.025, 0.06, 0.15)  # nodes are grouped at these, so a few ragged ones do not blunt every screen
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Nodes:
 
     score: Score  # by position
     position_table: Panels  # by node
-    groups: tuple[slice, ...]  # of nodes with about as many gaps
+    groups: tuple[slice, ...]  # of nodes with about as many missing values
     most_missing: tuple[int, ...]  # in each group
 
     @classmethod
@@ -33,11 +33,11 @@ class Nodes:
         used = variables.used
         if score.name == COVARIANCE:  # within a block, one |r| then stands for about one covariance
             used = used[np.argsort(-score.deviations.read(used)[:, 0], kind="stable")]
-        gaps = variables.n - variables.count[used]
-        grades = np.searchsorted(GAP_SHARES, gaps / variables.n) if first is None else 1 - first[used]
+        missing = variables.n - variables.count[used]
+        grades = np.searchsorted(MISSING_SHARES, missing / variables.n) if first is None else 1 - first[used]
         order, sizes = np.argsort(grades, kind="stable"), np.bincount(grades).tolist()
         groups = tuple(slice(sum(sizes[:k]), sum(sizes[: k + 1])) for k, size in enumerate(sizes) if size)
-        most_missing = tuple(int(gaps[order[group]].max()) for group in groups)
+        most_missing = tuple(int(missing[order[group]].max()) for group in groups)
         return cls(score, variables.workspace.table(used[order]), groups, most_missing)
 
     def __len__(self) -> int:

@@ -9,7 +9,7 @@ from streamcov.errors import InputError
 from streamcov.estimators.base import Findings
 from streamcov.estimators.graph.collector import BETWEEN_CONTIGS, BYTES, Collector, contig_table, per_variable
 from streamcov.estimators.graph.rule import Rule
-from streamcov.estimators.graph.score import least_size
+from streamcov.estimators.graph.score import Edges, least_size
 from streamcov.estimators.graph.sweep import part_tasks
 from streamcov.options import Threshold
 from streamcov.results.edges import checked_parts
@@ -28,8 +28,7 @@ def _raise_rejected(stored: Stored, t: float, folder: Path, maps: dict[str, Any]
     if not old.get("rejected_kept"):
         return counted
     table = read_rejected(stored.folder, old)
-    size = table.get("score", table.get("s", table["r"])).abs()
-    kept = table[size >= least_size(t, old["score"])]
+    kept = table[Edges.of({"n": None, **dict(table.items())}).size >= least_size(t, old["score"])]
     write_rejected(folder, kept)
     if len(kept) < len(table) or len(table) == old["not_significant"] + old["too_near"]:
         near = int((kept["reason"] == TOO_NEAR).sum())

@@ -79,7 +79,7 @@ def _random_strengths(context: Context, strength: Strength, seed: int) -> tuple[
     starts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
     starts = starts[np.diff(starts // PANEL, prepend=-1) > 0]
     positions = nodes.positions(slice(0, len(nodes)))[pairs[:, order]]
-    calls = [partial(_drawn, nodes, part, strength) for part in np.split(positions, starts[1:], axis=1)]
+    calls = [partial(_drawn, nodes, batch, strength) for batch in np.split(positions, starts[1:], axis=1)]
     return -np.sort(-np.concatenate(context.executor.run_small("Random pairs", calls))), draws
 
 
@@ -91,9 +91,11 @@ def _next_coarse(strengths: Floats) -> Floats:
     return (strengths.view(np.int64) + COARSE + 1).view(float)
 
 
-def _merged(parts: Iterable[tuple[Floats, NDArray[np.int64]]]) -> tuple[Floats, NDArray[np.int64]]:
+def _merged(histograms: Iterable[tuple[Floats, NDArray[np.int64]]]) -> tuple[Floats, NDArray[np.int64]]:
     """Distinct values, rising, with the count of each."""
-    values, counts = (np.concatenate(column) for column in zip((np.zeros(0), np.zeros(0, int)), *parts, strict=True))
+    values, counts = (
+        np.concatenate(column) for column in zip((np.zeros(0), np.zeros(0, int)), *histograms, strict=True)
+    )
     distinct, places = np.unique(values, return_inverse=True)
     return distinct, np.bincount(places, counts).astype(np.int64)
 

@@ -22,27 +22,27 @@ class Strongest:
 
     def __init__(self, more: tuple[str, ...]) -> None:
         ends, self.more = np.zeros(0, np.int32), (*more, NEAR)
-        self._parts = [Edges(ends, ends, np.zeros(0), ends, dict.fromkeys(self.more, np.zeros(0)))]
+        self._batches = [Edges(ends, ends, np.zeros(0), ends, dict.fromkeys(self.more, np.zeros(0)))]
         self._least, self._count = 0.0, 0
 
     def add(self, pairs: Edges, near: bool | None = None) -> None:
         pairs = pairs.where(pairs.size >= self._least)
-        self._parts.append(pairs if near is None else pairs.adding(**{NEAR: np.full(len(pairs), float(near))}))
+        self._batches.append(pairs if near is None else pairs.adding(**{NEAR: np.full(len(pairs), float(near))}))
         self._count += len(pairs)
         if self._count > 3 * MOST_REJECTED:
             self.kept()
 
     def kept(self) -> Edges:
         """In no order. Among ties the first positions win, so that rounding and the order of arrival decide nothing."""
-        names = self._parts[0].columns
-        pairs = Edges.of({name: np.concatenate([part.columns[name] for part in self._parts]) for name in names})
+        names = self._batches[0].columns
+        pairs = Edges.of({name: np.concatenate([batch.columns[name] for batch in self._batches]) for name in names})
         if len(pairs) > MOST_REJECTED:
             sizes = pairs.size.astype(np.float32)
             cut = np.partition(sizes, -MOST_REJECTED)[-MOST_REJECTED]
             kept, tied = sizes > cut, np.flatnonzero(sizes == cut)
             kept[tied[np.lexsort((pairs.j[tied], pairs.i[tied]))[: MOST_REJECTED - kept.sum()]]] = True
             pairs, self._least = pairs.where(kept), float(np.nextafter(cut, np.float32(0)))
-        self._parts, self._count = [pairs], len(pairs)
+        self._batches, self._count = [pairs], len(pairs)
         return pairs
 
 

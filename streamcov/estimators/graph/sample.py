@@ -94,7 +94,7 @@ class Sample:
         affordable = SAMPLE_PRODUCTS // (64 * n * len(self.positions))
         scores = []
         for _ in range(max(1, min(MOST_SHUFFLES, SHUFFLED_PAIRS // self.n_pairs, affordable))):
-            # A rotation keeps each variable's own memory, which makes chance correlations larger.
+            # A rotation keeps each variable's own autocorrelation, which makes chance correlations larger.
             turn = rng.integers(shape[-1] // 4, 3 * shape[-1] // 4, endpoint=True)
             order = np.roll(np.arange(n).reshape(shape), turn, axis=-1).ravel()
             if not context.data.ordered:

@@ -11,7 +11,7 @@ import streamcov
 from streamcov import InputError, correlation_graph
 from streamcov.backends.screen.x86 import working_screens
 from streamcov.estimators.graph import ranking
-from streamcov.estimators.graph.cross_validation import loss as validation
+from streamcov.estimators.graph.cross_validation import loss
 
 import oracle
 import oracle_rule
@@ -67,7 +67,7 @@ def test_cv_across_tiles_starts_above_zero_and_ends_well_inside(score, options):
 @pytest.mark.parametrize("screen", [backend.name for backend in working_screens()])
 @pytest.mark.parametrize(("n", "splits"), [(131, None), (1700, [range(0, 1100), range(1100, 1200), range(1200, 1700)])])
 def test_one_sweep_screens_every_split(monkeypatch, screen, n, splits):
-    monkeypatch.setattr(validation, "MOST_PILOTED", 300)
+    monkeypatch.setattr(loss, "MOST_PILOTED", 300)
     x = chain(n, 850)
     x[3, ::40] += 60  # held out in one split, it is most of the variable
     x[:, 7], x[5, 7], x[:, 100:300] = 0, 1, x[:, 100:300] + 2 * x[:, [99]]
@@ -79,9 +79,9 @@ def test_one_sweep_screens_every_split(monkeypatch, screen, n, splits):
 def test_cv_moves_down_from_a_start_that_is_too_high(monkeypatch):
     x = chain(120, 300)
     whole = correlation_graph(x, threshold="cv")
-    monkeypatch.setattr(validation, "MOST_PILOTED", 2)  # one pair, which is never worth keeping
-    monkeypatch.setattr(validation, "BELOW", 0.95)
-    monkeypatch.setattr(validation.Validation, "t", property(lambda self: self.thresholds[self.loss.argmin()] or 0.9))
+    monkeypatch.setattr(loss, "MOST_PILOTED", 2)  # one pair, which is never worth keeping
+    monkeypatch.setattr(loss, "BELOW", 0.95)
+    monkeypatch.setattr(loss.Validation, "t", property(lambda self: self.thresholds[self.loss.argmin()] or 0.9))
     for seed in range(2):
         assert correlation_graph(x, threshold="cv", splits=whole.splits, seed=seed).threshold == whole.threshold
 

@@ -14,7 +14,7 @@ from nulls import GAPS, NULLS, random_phases
 import streamcov
 from streamcov import InputError, correlation_graph
 from streamcov.estimators.graph import rejected
-from streamcov.estimators.graph.significance import staging as viewing
+from streamcov.estimators.graph.significance import staging
 from streamcov.results.report import page
 
 import oracle
@@ -77,9 +77,9 @@ def test_the_graph_is_the_same_wherever_the_views_are_kept(monkeypatch, rule, ga
     data = seasons(240, 800)
     data = data.copy(data=with_gaps(data.values, gaps))
     graphs = []
-    for staging, screening, memory in ((np.inf, np.inf, "1GB"), (0, np.inf, "1GB"), (0, 0, "1GB"), (0, 0, "64MB")):
-        monkeypatch.setattr(viewing, "WORTH_STAGING", staging)
-        monkeypatch.setattr(viewing, "WORTH_SCREENING", screening)
+    for staged, screened, memory in ((np.inf, np.inf, "1GB"), (0, np.inf, "1GB"), (0, 0, "1GB"), (0, 0, "64MB")):
+        monkeypatch.setattr(staging, "WORTH_STAGING", staged)
+        monkeypatch.setattr(staging, "WORTH_SCREENING", screened)
         graphs.append(correlation_graph(data, threshold=rule, memory=memory))
     assert graphs[0].summary["not_significant"] > 10_000 > graphs[0].n_edges > 700
     for graph in graphs[1:]:

@@ -1,10 +1,10 @@
-"""Widens a screen's margins for gaps.
+"""Widens a screen's margins for missing values.
 
-A screen sees the filled unit vectors. On a pair's overlap, the partner's gaps have hidden at most a share h
-of a variable's squares, and moved its mean. If `length` bounds what is left of it from below, and `shift`
-bounds the move in units of that, then with its bounds divided by `length`, and shift² / 2 added to the error, the
-screen's own inequality bounds the pair's |r|. Where pairs are ranked again, the most that this can turn the variable is
-added too.
+A screen sees the filled unit vectors. On a pair's overlap, the rows that the partner misses have hidden at most a
+share h of a variable's squares, and moved its mean. Let `length` be the least that is left of it, and `shift` the
+largest move in units of that. With its error bounds divided by `length`, and shift² / 2 added to the error, the
+screen's own inequality holds for the pair's |r|. Where pairs are ranked again, the most that this can turn the
+variable is added too.
 """
 
 from dataclasses import dataclass
@@ -31,23 +31,23 @@ def _losses(nodes: Nodes, own: slice, counts: NDArray[np.int32]) -> Floats:
     """(nodes, 2 × groups): each group's `length`, then what each group adds to the error."""
     positions = compact(nodes.positions(own))
     squares = np.sort(nodes.data.read(positions, dtype=np.float32) ** 2, axis=1)
-    gaps = np.array(nodes.most_missing)
-    hidden = np.stack([squares[:, squares.shape[1] - g :].sum(axis=1, dtype=float) for g in gaps], axis=1)
+    missing = np.array(nodes.most_missing)
+    hidden = np.stack([squares[:, squares.shape[1] - g :].sum(axis=1, dtype=float) for g in missing], axis=1)
     hidden *= 1 + 1e-6  # the squares were rounded to float32
-    moved = gaps * hidden / np.maximum(counts[:, None] - gaps, 1)  # by Cauchy-Schwarz on the hidden values' sum
+    moved = missing * hidden / np.maximum(counts[:, None] - missing, 1)  # by Cauchy-Schwarz on the hidden values' sum
     left = np.maximum(1 - hidden - moved, 1e-12)
     errors = moved / left / 2
     if nodes.score.correlations.rank_counts:
         scaling = nodes.data.scaling.read(positions)
         in_ranks = left / (scaling[:, [UNIT]] * scaling[:, [GAIN]]) ** 2
-        errors += ranking_turn(counts[:, None] + gaps, counts[:, None], in_ranks)  # a pair may have all those rows
+        errors += ranking_turn(counts[:, None] + missing, counts[:, None], in_ranks)  # a pair may have all those rows
     return np.hstack([np.sqrt(left), errors])
 
 
 @dataclass(frozen=True, slots=True)
 class Margins:
     nodes: Nodes
-    losses: Panels | None  # by node; None without gaps
+    losses: Panels | None  # by node; None without missing values
 
     @classmethod
     def of(cls, nodes: Nodes, variables: Variables, width: int, executor: Executor) -> "Margins":
@@ -56,7 +56,7 @@ class Margins:
             return cls(nodes, None)
         counts = variables.count[nodes.positions(slice(0, len(nodes)))]
         panels = spans(0, len(nodes), width)
-        losses = executor.run("Gaps", [Task(partial(_losses, nodes, own, counts[own])) for own in panels])
+        losses = executor.run("Missing values", [Task(partial(_losses, nodes, own, counts[own])) for own in panels])
         return cls(nodes, variables.workspace.table(*np.concatenate(losses).T))
 
     @property

@@ -1,4 +1,4 @@
-"""Each pair's p-value, by its own memory, shape and shared rows. It is the least among the pair's views."""
+"""Each pair's p-value, by its own autocorrelation, shape and shared rows. It is the least among the pair's views."""
 
 import math
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamcov.estimators.graph.null_law import Floats, critical_r, evidence, is_surely_within, tails_between
 from streamcov.estimators.graph.score import Edges
-from streamcov.estimators.graph.significance.views import COLOUR, COUNT, HOLD, LATER, NEXT, SHAPE, Lens, Seen
+from streamcov.estimators.graph.significance.views import COUNT, HOLD, LATER, NEXT, OWN_TIME, SHAPE, Viewed, ViewMaker
 from streamcov.kernels.significance import ATOMS, chernoff_rates
 from streamcov.kernels.sparse import distinct
 from streamcov.runtime.grid import compact
@@ -26,7 +26,7 @@ Ends = NDArray[np.integer]
 
 
 class _Pairs(NamedTuple):
-    """In one view. The ends are numbered as in its Seen."""
+    """In one view. The ends are numbered as in its Viewed."""
 
     i: Ends
     j: Ends
@@ -36,8 +36,8 @@ class _Pairs(NamedTuple):
     second: Floats
 
     @classmethod
-    def of(cls, seen: Seen, i: Ends, j: Ends, r: Floats, shared: Floats) -> "_Pairs":
-        return cls(i, j, r, shared, lookup(seen.traits, i), lookup(seen.traits, j))
+    def of(cls, viewed: Viewed, i: Ends, j: Ends, r: Floats, shared: Floats) -> "_Pairs":
+        return cls(i, j, r, shared, lookup(viewed.traits, i), lookup(viewed.traits, j))
 
     def take(self, places: NDArray[np.intp]) -> "_Pairs":
         return _Pairs(*(np.take(column, places, axis=0) for column in cast(tuple[Any, ...], self)))
@@ -54,43 +54,49 @@ def _within(places: Any, some: NDArray[np.intp]) -> NDArray[np.intp]:
     return some if isinstance(places, slice) else places[some]
 
 
-def _evidence(seen: Seen, pairs: _Pairs) -> tuple[Floats, Floats]:
+def _evidence(viewed: Viewed, pairs: _Pairs) -> tuple[Floats, Floats]:
     """Each |r| after Bennett's discount, and the pair's mean product in its ends' own standard deviations.
 
     That product is r itself, unless the shared rows lack the values that gave an end its shape and its spectrum.
     """
     shapes, kept = pairs.both(SHAPE), np.ones(len(pairs.r))
-    if seen.filled and len(some := np.flatnonzero(bool(seen.spectra) | (shapes * abs(pairs.r) >= NOTABLE_DISCOUNT))):
+    if viewed.filled and len(
+        some := np.flatnonzero(bool(viewed.spectra) | (shapes * abs(pairs.r) >= NOTABLE_DISCOUNT))
+    ):
         own = pairs.take(some)
-        products = seen.filled.at(own.i, own.j)[0] * np.sqrt(own.both(COUNT)) / own.shared
+        products = viewed.filled.at(own.i, own.j)[0] * np.sqrt(own.both(COUNT)) / own.shared
         kept[some] = (products / own.r).clip(1e-9, 1)
     scale = np.minimum(1, NOTABLE_LOSS * kept)
     return evidence(abs(pairs.r) * scale, shapes * scale / kept), pairs.r * kept
 
 
-def _permutation_bounds(seen: Seen, pairs: _Pairs, products: Floats, worth: Floats, low: float, high: float) -> Floats:
+def _permutation_bounds(
+    viewed: Viewed, pairs: _Pairs, products: Floats, effective_rows: Floats, low: float, high: float
+) -> Floats:
     """Chernoff's bound in place of Bennett's discount. It is never below Student's undiscounted tail."""
-    assert seen.atoms
-    p = tails_between(abs(pairs.r), worth, low, high)
+    assert viewed.atoms
+    p = tails_between(abs(pairs.r), effective_rows, low, high)
     if len(hopeful := np.flatnonzero(p <= high)):
-        pairs, products, worth = pairs.take(hopeful), products[hopeful], worth[hopeful]
+        pairs, products, effective_rows = pairs.take(hopeful), products[hopeful], effective_rows[hopeful]
         positions, numbers = distinct(np.append(pairs.i, pairs.j))
-        table = seen.atoms.read(compact(positions)).reshape(-1, 2, ATOMS)
+        table = viewed.atoms.read(compact(positions)).reshape(-1, 2, ATOMS)
         met = pairs.shared / np.stack([pairs.first[:, COUNT], pairs.second[:, COUNT]])
         starts = np.log1p(pairs.both(SHAPE) * abs(products)) / pairs.both(SHAPE)  # Bennett's own tilt
-        useless, enough = ((math.log(2 / tail) + slack) / worth for tail, slack in ((high, -1e-6), (low, 1e-6)))
+        useless, enough = (
+            (math.log(2 / tail) + slack) / effective_rows for tail, slack in ((high, -1e-6), (low, 1e-6))
+        )
         rates = chernoff_rates(table, numbers.reshape(2, -1), met, products, starts, useless, enough)
-        p[hopeful] = np.maximum(p[hopeful], 2 * np.exp(-rates * worth))
+        p[hopeful] = np.maximum(p[hopeful], 2 * np.exp(-rates * effective_rows))
     return p
 
 
 @dataclass(frozen=True, slots=True)
 class View:
-    lens: Lens
+    maker: ViewMaker
     spent: int  # the rows that regressions have cost
     tails: float  # how many rows make one, for their sizes' sake
     width: int  # the variables on each side that a task takes at once
-    staged: Seen | None = None  # by position; without it, a task makes the view of the variables that it needs
+    staged: Viewed | None = None  # by position; without it, a task makes the view of the variables that it needs
 
     def _groups(self, edges: Edges) -> list[Any]:
         """The places of the edges, in groups whose ends are few enough to be held."""
@@ -104,72 +110,77 @@ class View:
         order = blocks.astype(np.min_scalar_type(blocks.max())).argsort(kind="stable")
         return np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)
 
-    def _parts(self, edges: Edges, least: float) -> Iterator[tuple[NDArray[np.intp], Seen, _Pairs]]:
+    def _batches(self, edges: Edges, least: float) -> Iterator[tuple[NDArray[np.intp], Viewed, _Pairs]]:
         """The edges whose |r| in this view reaches `least`, some at a time, with their places."""
         for places in self._groups(edges) if len(edges) else ():
-            seen, i, j = self.staged, edges.i[places], edges.j[places]
-            if seen and seen.prefilter:
-                if not len(hopeful := seen.prefilter.hopeful(i, j, least)):
+            viewed, i, j = self.staged, edges.i[places], edges.j[places]
+            if viewed and viewed.prefilter:
+                if not len(hopeful := viewed.prefilter.hopeful(i, j, least)):
                     continue
                 places, i, j = _within(places, hopeful), i[hopeful], j[hopeful]
-            if seen is None:
+            if viewed is None:
                 positions, numbers = distinct(np.append(i, j))
-                seen, (i, j) = self.lens.at_hand(compact(positions)), numbers.reshape(2, -1)
-            r, shared = seen.correlations.at(i, j) if seen.correlations else (edges.r[places], edges.n[places])
+                viewed, (i, j) = self.maker.at_hand(compact(positions)), numbers.reshape(2, -1)
+            r, shared = viewed.correlations.at(i, j) if viewed.correlations else (edges.r[places], edges.n[places])
             if len(kept := np.flatnonzero(abs(r) >= least)):
                 r, shared = r[kept].clip(-LARGEST, LARGEST), np.broadcast_to(shared, r.shape)[kept]
-                yield _within(places, kept), seen, _Pairs.of(seen, i[kept], j[kept], r, shared)
+                yield _within(places, kept), viewed, _Pairs.of(viewed, i[kept], j[kept], r, shared)
 
     def _free_rows(self, pairs: _Pairs) -> Floats:
         return pairs.shared * (1 - self.spent / pairs.lesser(COUNT)).clip(0)
 
     def _counted_twice(self, pairs: _Pairs, lag: int) -> Floats:
-        """Where two variables have the same gaps, the product of what each one's gaps break is too small by this."""
-        return np.minimum(pairs.shared * self.lens.n / pairs.both(COUNT), 1 / pairs.lesser(lag)).clip(1)
+        """Where two variables miss the same rows, the product of their own shares at that lag is too small by this."""
+        return np.minimum(pairs.shared * self.maker.n / pairs.both(COUNT), 1 / pairs.lesser(lag)).clip(1)
 
-    def _worth(self, seen: Seen, pairs: _Pairs, exact: bool) -> Floats:
+    def _effective_rows(self, viewed: Viewed, pairs: _Pairs, exact: bool) -> Floats:
         """The independent rows of each pair. Unless `exact`, a lower bound that needs no product."""
-        worth = self._free_rows(pairs) / self.tails
-        if not seen.spectra:
-            return worth
-        # A true r inflates the overlap of the spectra, and the colours spare white series that.
-        memory, spanned = pairs.both(COLOUR), pairs.shared
-        if exact and len(slow := np.flatnonzero(memory > 1)):
-            overlaps = seen.spectra.squared_products_at(pairs.i[slow], pairs.j[slow])
-            memory[slow] = np.minimum(memory[slow], (self.lens.n - 1) * overlaps)
-        if self.lens.has_missing:  # zeros in the gaps whiten the spectra, and a short gap hides no held reading
-            memory = 1 + (memory - 1) * self._counted_twice(pairs, LATER)
-            spanned = np.minimum(spanned / (pairs.both(NEXT) * self._counted_twice(pairs, NEXT)), self.lens.n)
-        return np.minimum(worth / memory.clip(1), spanned / pairs.lesser(HOLD))  # a row that both repeat is no news
+        effective_rows = self._free_rows(pairs) / self.tails
+        if not viewed.spectra:
+            return effective_rows
+        # The pair's autocorrelation time. A true r inflates the overlap of the spectra; the product of
+        # the two variables' own times caps that.
+        time, spanned = pairs.both(OWN_TIME), pairs.shared
+        if exact and len(slow := np.flatnonzero(time > 1)):
+            overlaps = viewed.spectra.squared_products_at(pairs.i[slow], pairs.j[slow])
+            time[slow] = np.minimum(time[slow], (self.maker.n - 1) * overlaps)
+        if self.maker.has_missing:  # filling with zeros whitens the spectra, and a short outage hides no held reading
+            time = 1 + (time - 1) * self._counted_twice(pairs, LATER)
+            spanned = np.minimum(spanned / (pairs.both(NEXT) * self._counted_twice(pairs, NEXT)), self.maker.n)
+        return np.minimum(
+            effective_rows / time.clip(1), spanned / pairs.lesser(HOLD)
+        )  # a row that both repeat is no news
 
-    def _tested(self, seen: Seen, pairs: _Pairs, low: float, high: float) -> Floats:
-        (discounted, products), p = _evidence(seen, pairs), np.zeros(len(pairs.r))
-        doubt = np.flatnonzero(~is_surely_within(discounted, self._worth(seen, pairs, exact=False), low))
+    def _tested(self, viewed: Viewed, pairs: _Pairs, low: float, high: float) -> Floats:
+        (discounted, products), p = _evidence(viewed, pairs), np.zeros(len(pairs.r))
+        doubt = np.flatnonzero(~is_surely_within(discounted, self._effective_rows(viewed, pairs, exact=False), low))
         pairs, products = pairs.take(doubt), products[doubt]
-        worth = self._worth(seen, pairs, exact=True)
-        p[doubt] = found = tails_between(discounted[doubt], worth, low, high)
+        effective_rows = self._effective_rows(viewed, pairs, exact=True)
+        p[doubt] = found = tails_between(discounted[doubt], effective_rows, low, high)
         skewed = np.flatnonzero((found > low) & (pairs.both(SHAPE) * abs(pairs.r) >= NOTABLE_DISCOUNT))
-        if seen.atoms and len(skewed):
-            bound = _permutation_bounds(seen, pairs.take(skewed), products[skewed], worth[skewed], low, high)
+        if viewed.atoms and len(skewed):
+            bound = _permutation_bounds(viewed, pairs.take(skewed), products[skewed], effective_rows[skewed], low, high)
             p[doubt[skewed]] = np.minimum(found[skewed], bound)
         return p
 
     def p_values(self, edges: Edges, low: float, high: float) -> Iterator[tuple[NDArray[np.intp], Floats]]:
         """The places of the edges that may be within `high`, with their p-values as `Significance` gives them."""
-        least = float(critical_r(high, (self.lens.n - self.spent) / self.tails)) * (1 - 1e-9)
-        return ((places, self._tested(seen, pairs, low, high)) for places, seen, pairs in self._parts(edges, least))
+        least = float(critical_r(high, (self.maker.n - self.spent) / self.tails)) * (1 - 1e-9)
+        return (
+            (places, self._tested(viewed, pairs, low, high)) for places, viewed, pairs in self._batches(edges, least)
+        )
 
     def reasons(self, edges: Edges) -> NDArray[np.intp]:
         """For each pair, the one of REASONS that costs it the most of rows × r²."""
         reasons = np.full(len(edges), SHARED_PATTERN)  # for those of which nothing is left in this view
-        for places, seen, pairs in self._parts(edges, 1e-9):
+        for places, viewed, pairs in self._batches(edges, 1e-9):
             size, free = abs(pairs.r), self._free_rows(pairs).clip(1e-9)
-            overlap = (self.lens.n - self.spent) / free
-            memory = free / self.tails / self._worth(seen, pairs, exact=True).clip(1e-9)
-            shape = self.tails * (size / _evidence(seen, pairs)[0]) ** 2
-            # Removing a trend moves a slow pair's r by chance too, so only a fall beyond its memory counts.
-            pattern = (abs(edges.r[places]) / size) ** 2 / memory
-            reasons[places] = np.argmax([np.full(len(size), NOTABLE_LOSS), overlap, pattern, memory, shape], axis=0)
+            overlap = (self.maker.n - self.spent) / free
+            time = free / self.tails / self._effective_rows(viewed, pairs, exact=True).clip(1e-9)
+            shape = self.tails * (size / _evidence(viewed, pairs)[0]) ** 2
+            # Removing a trend moves a slow pair's r by chance too, so only a fall beyond its autocorrelation counts.
+            pattern = (abs(edges.r[places]) / size) ** 2 / time
+            reasons[places] = np.argmax([np.full(len(size), NOTABLE_LOSS), overlap, pattern, time, shape], axis=0)
         return reasons
 
 

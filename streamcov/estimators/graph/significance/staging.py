@@ -12,7 +12,7 @@ from streamcov.estimators.graph.plan import TILE_WIDTH
 from streamcov.estimators.graph.sample import sample_positions, sample_tiles
 from streamcov.estimators.graph.score import Score
 from streamcov.estimators.graph.significance.p_values import Significance, View
-from streamcov.estimators.graph.significance.views import COUNT, KURTOSIS, Lens, Seen, filled_of, traits_of
+from streamcov.estimators.graph.significance.views import COUNT, KURTOSIS, Viewed, ViewMaker, filled_of, traits_of
 from streamcov.pairs.tile import Tile
 from streamcov.prepared.calendar import calendar_regressions
 from streamcov.prepared.effective_n import evenly_spaced, tails_factor
@@ -28,29 +28,31 @@ WORTH_SCREENING = 50  # from which rounding the view to 8 bits pays
 Positions = NDArray[np.intp]
 
 
-def _write(lens: Lens, tables: dict[str, WritablePanels], box: int, positions: Index, measured: bool) -> Floats | None:
-    row_sums = np.zeros((2, lens.n)) if measured else None
-    for name, values in lens.look(positions, row_sums).items():
+def _write(
+    maker: ViewMaker, tables: dict[str, WritablePanels], box: int, positions: Index, measured: bool
+) -> Floats | None:
+    row_sums = np.zeros((2, maker.n)) if measured else None
+    for name, values in maker.look(positions, row_sums).items():
         tables[name].write(box, 0, values)
     return row_sums
 
 
-def _bytes(lens: Lens, count: int) -> int:
-    return count * sum(width * np.dtype(kind).itemsize for width, kind in lens.tables.values())
+def _bytes(maker: ViewMaker, count: int) -> int:
+    return count * sum(width * np.dtype(kind).itemsize for width, kind in maker.tables.values())
 
 
-def _stage(context: Context, lens: Lens, positions: Positions, measured: bool) -> tuple[Seen, Floats]:
+def _stage(context: Context, maker: ViewMaker, positions: Positions, measured: bool) -> tuple[Viewed, Floats]:
     """These variables, numbered from 0, and if they are `measured` their row sums."""
-    workspace = context.run.overflow.workspace(_bytes(lens, len(positions)))
+    workspace = context.run.overflow.workspace(_bytes(maker, len(positions)))
     boxes = Grid.regular(len(positions), min(_width(context), MOST_MEASURED // 2 if measured else len(positions)))
-    tables = {name: workspace.panels(boxes, Grid.regular(width), kind) for name, (width, kind) in lens.tables.items()}
+    tables = {name: workspace.panels(boxes, Grid.regular(width), kind) for name, (width, kind) in maker.tables.items()}
     tasks = [
-        Task(partial(_write, lens, tables, box, compact(positions[boxes.slices(box)]), measured))
+        Task(partial(_write, maker, tables, box, compact(positions[boxes.slices(box)]), measured))
         for box in range(len(boxes))
     ]
-    parts = context.executor.map("Views", tasks, per_thread=1 if measured else 32)
-    row_sums = sum((part for part in parts if part is not None), np.zeros((2, lens.n)))
-    return lens.seen(dict(tables), workspace), row_sums
+    by_task = context.executor.map("Views", tasks, per_thread=1 if measured else 32)
+    row_sums = sum((sums for sums in by_task if sums is not None), np.zeros((2, maker.n)))
+    return maker.viewed(dict(tables), workspace), row_sums
 
 
 def _width(context: Context) -> int:
@@ -60,20 +62,20 @@ def _width(context: Context) -> int:
 def _measured(context: Context, view: View, sample: Positions) -> View:
     """With its tails factor. If the sample is all there is, the view stays staged."""
     variables, whole = context.data.variables, len(sample) == context.data.variables.p
-    seen, (squares, even) = _stage(context, view.lens, sample, measured=True)
-    assert seen.correlations
-    traits, numbers, n = seen.traits.read(slice(0, len(sample))), np.arange(len(sample)), view.lens.n
+    viewed, (squares, even) = _stage(context, view.maker, sample, measured=True)
+    assert viewed.correlations
+    traits, numbers, n = viewed.traits.read(slice(0, len(sample))), np.arange(len(sample)), view.maker.n
     kurtosis = traits[:, KURTOSIS] * n / traits[:, COUNT]
     tails = tails_factor(
-        seen.correlations.data, numbers, squares, kurtosis, kurtosis.mean(), len(variables.used), context.executor
+        viewed.correlations.data, numbers, squares, kurtosis, kurtosis.mean(), len(variables.used), context.executor
     )
     # Rows that many variables lack are uneven too, but each pair's own count allows for them.
     tails /= n * (even @ even) / even.sum() ** 2
-    return replace(view, tails=max(1.0, float(tails)), staged=view.staged or (seen if whole else None))
+    return replace(view, tails=max(1.0, float(tails)), staged=view.staged or (viewed if whole else None))
 
 
 def _views(context: Context) -> list[View]:
-    variables, recipe, gaps = context.data.variables, context.data.recipe, context.data.correlations.has_missing
+    variables, recipe, has_missing = context.data.variables, context.data.recipe, context.data.correlations.has_missing
     estimated = context.options.effective_n == "auto"  # a given one says all there is to say of the rows
     in_series, spent = estimated and context.data.ordered, recipe.regressors
     regressions = [recipe.regression] if recipe.regression else []
@@ -81,18 +83,18 @@ def _views(context: Context) -> list[View]:
         regressions, spent = calendar_regressions(recipe)
     shared = tuple(SharedRegression.of(regression, variables.workspace) for regression in regressions)
     shape = recipe.shape if in_series or (estimated and len(recipe.shape) > 1) else None
-    min_overlap = recipe.min_overlap if gaps else None
-    lenses = [
-        Lens(context.data.steps, shared, shape, min_overlap, scores, innovations=False) for scores in (False, True)
+    min_overlap = recipe.min_overlap if has_missing else None
+    makers = [
+        ViewMaker(context.data.steps, shared, shape, min_overlap, scores, innovations=False) for scores in (False, True)
     ]
-    lenses += [replace(lens, innovations=True) for lens in lenses if in_series and recipe.shape[-1] > 1]
+    makers += [replace(maker, innovations=True) for maker in makers if in_series and recipe.shape[-1] > 1]
 
     sample = evenly_spaced(variables.used, variables.n, MOST_MEASURED)
     tails = (variables.n - spent) / context.data.effective_n.value
-    views = [View(lens, spent, tails, _width(context)) for lens in lenses]
-    if not shape and (variables.pairwise or not gaps):
+    views = [View(maker, spent, tails, _width(context)) for maker in makers]
+    if not shape and (variables.pairwise or not has_missing):
         traits = variables.workspace.matrix(traits_of(variables))
-        views[0] = replace(views[0], staged=Seen(traits, filled=filled_of(context.data.correlations)))
+        views[0] = replace(views[0], staged=Viewed(traits, filled=filled_of(context.data.correlations)))
     return [_measured(context, view, sample) for view in views] if estimated else views
 
 
@@ -107,12 +109,12 @@ def _waiting(significance: Significance, score: Score, t: float, tail: float, ti
 
 def _staged(context: Context, view: View, waiting: float) -> View:
     """`waiting` distant pairs will need it."""
-    lens, p, width = view.lens, context.data.variables.p, max(view.width, TILE_WIDTH)
-    if waiting > WORTH_SCREENING * p and not lens.has_missing and context.plan.fits_prefilter(width, lens.n):
+    maker, p, width = view.maker, context.data.variables.p, max(view.width, TILE_WIDTH)
+    if waiting > WORTH_SCREENING * p and not maker.has_missing and context.plan.fits_prefilter(width, maker.n):
         quantising = (backend for backend in context.backends if backend.top_level)
-        lens = replace(lens, backend=max(quantising, key=lambda backend: backend.top_level, default=None))
-    if not view.staged and waiting > WORTH_STAGING * p and context.run.overflow.has_room(_bytes(lens, p)):
-        view = replace(view, staged=_stage(context, lens, np.arange(p), measured=False)[0])
+        maker = replace(maker, backend=max(quantising, key=lambda backend: backend.top_level, default=None))
+    if not view.staged and waiting > WORTH_STAGING * p and context.run.overflow.has_room(_bytes(maker, p)):
+        view = replace(view, staged=_stage(context, maker, np.arange(p), measured=False)[0])
     return replace(view, width=width) if view.staged else view
 
 

@@ -24,20 +24,21 @@ from streamcov.prepared.variables import Variables, records_of
 from streamcov.runtime.grid import Index, length
 from streamcov.runtime.panels import Panels, Workspace
 
-# A variable's traits in one view. Its colour is about its autocorrelation time, and 1 if it is white.
-# NEXT and LATER are the shares of its values that have another one row later, and a colour later.
-SHAPE, COUNT, COLOUR, HOLD, NEXT, LATER, KURTOSIS = range(7)
+# A variable's traits in one view. OWN_TIME is about its autocorrelation time, and 1 if it is white.
+# HOLD is for how many rows it keeps a reading.
+# NEXT and LATER are the shares of its values that have another one row later, and its own time later.
+SHAPE, COUNT, OWN_TIME, HOLD, NEXT, LATER, KURTOSIS = range(7)
 IN_MEMORY = Workspace(None)
 
 
-class Seen(NamedTuple):
+class Viewed(NamedTuple):
     """Some variables in one view."""
 
     traits: Panels
     correlations: Correlations | None = None  # None where the view is the prepared data themselves
     spectra: Standardised | None = None
     atoms: Panels | None = None
-    filled: Correlations | None = None  # with the mean in the gaps, if there are any
+    filled: Correlations | None = None  # with the mean for any missing values
     prefilter: Prefilter | None = None
 
 
@@ -62,7 +63,7 @@ def _unit_vectors(variables: Variables) -> Floats:
 
 
 def _normal_scores(ranks: Floats) -> Floats:
-    """With gaps the quantiles are rounded to those of complete data, so that one table serves."""
+    """With missing values the quantiles are rounded to those of complete data, so that one table serves."""
     size = 2 * ranks.shape[1] + 2
     if np.isnan(ranks.sum()):
         ranks = np.nan_to_num(ranks * (size / 2 / (1 + np.count_nonzero(ranks == ranks, axis=1, keepdims=True))))
@@ -72,13 +73,13 @@ def _normal_scores(ranks: Floats) -> Floats:
 
 
 @dataclass(frozen=True, slots=True)
-class Lens:
+class ViewMaker:
     """Makes one view of any variables."""
 
     steps: Steps
     regressions: tuple[SharedRegression, ...]
     shape: tuple[int, ...] | None  # of the rows, if they may depend on each other
-    min_overlap: int | None  # None without gaps
+    min_overlap: int | None  # None without missing values
     scores: bool
     innovations: bool
     backend: ScreenBackend | None = None  # if it is to have a prefilter
@@ -132,10 +133,10 @@ class Lens:
             if self.shape:
                 out["spectra"][group] = vectors = self._transformed(z)
                 power = np.square(vectors)
-                traits[:, COLOUR] = (self.n - 1) * np.einsum("ij,ij->i", power, power) / 3
+                traits[:, OWN_TIME] = (self.n - 1) * np.einsum("ij,ij->i", power, power) / 3
                 traits[:, HOLD] = hold_lengths(arranged)
                 if self.has_missing:
-                    traits[:, [NEXT, LATER]] = persistence(z, np.ceil(traits[:, COLOUR]).clip(1).astype(np.intp))
+                    traits[:, [NEXT, LATER]] = persistence(z, np.ceil(traits[:, OWN_TIME]).clip(1).astype(np.intp))
             if self.scores:
                 out["atoms"][group] = atoms(z, np.fmin.reduce(z, axis=1), np.fmax.reduce(z, axis=1)).reshape(len(z), -1)
             if self.backend:
@@ -148,7 +149,7 @@ class Lens:
             out["scaling"] = _described(out["values"]).with_lengths(1.0).scaling.read(slice(0, length(positions)))
         return out
 
-    def seen(self, tables: dict[str, Panels], workspace: Workspace) -> Seen:
+    def viewed(self, tables: dict[str, Panels], workspace: Workspace) -> Viewed:
         def unscaled(name: str) -> Standardised:
             return Standardised.scaled(tables[name], workspace, np.ones(tables[name].variables.size))
 
@@ -156,8 +157,8 @@ class Lens:
         data = Standardised(tables["values"], tables["scaling"]) if self.has_missing else spectra or unscaled("values")
         correlations = Correlations(data, self.has_missing, self.min_overlap)
         prefilter = Prefilter(self.backend, self.n, tables["quantised"], tables["bounds"]) if self.backend else None
-        return Seen(tables["traits"], correlations, spectra, tables.get("atoms"), filled_of(correlations), prefilter)
+        return Viewed(tables["traits"], correlations, spectra, tables.get("atoms"), filled_of(correlations), prefilter)
 
-    def at_hand(self, positions: Index) -> Seen:
+    def at_hand(self, positions: Index) -> Viewed:
         """These variables, numbered from 0."""
-        return self.seen({name: IN_MEMORY.matrix(table) for name, table in self.look(positions).items()}, IN_MEMORY)
+        return self.viewed({name: IN_MEMORY.matrix(table) for name, table in self.look(positions).items()}, IN_MEMORY)
