@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from wrapt import register_post_import_hook
 
+from streamcov import options  # noqa: F401  (it tells the errors which flags are ours)
 from streamcov.errors import ConvergenceError, InputError
 
 if TYPE_CHECKING:

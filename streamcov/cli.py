@@ -42,7 +42,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except InputError as error:
-            raise _Refusal(str(error)) from error
+            raise _Refusal(error.command_line) from error
         except BrokenPipeError:  # click ends quietly on this one
             raise
         except OSError as error:

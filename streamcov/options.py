@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from streamcov.errors import InputError
+from streamcov.errors import FLAGS, InputError
 from streamcov.storage import as_path
 
 CYCLES = ("month", "dayofyear", "weekday", "hour")
@@ -389,6 +389,11 @@ class Options:
             "splits": self.splits if isinstance(self.splits, int | None) else "given",
             **{name: "a DataFrame" for name in TABLES if not isinstance(values[name], str | list | None)},
         }
+
+
+FLAGS.update({flag_of(option.name): option.metadata["form"].split("|") for option in fields(Options)})
+FLAGS.update({flag_of(option.name): None for option in fields(Options) if option.default is False})
+FLAGS.update({"--threshold": ["cv", "fwer", "fdr", "density", "r2"], "--labels": ["none"], "--screen": [*SCREENS]})
 
 
 def declarations(parts: tuple[str, ...]) -> dict[str, Any]:
