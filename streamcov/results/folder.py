@@ -23,8 +23,9 @@ from streamcov.results import owned
 from streamcov.results.edges import EDGES
 from streamcov.results.store import STORE, consolidate
 from streamcov.storage import UNFINISHED, as_path, files_under, is_url, make_folder, move, new_folder, remove, replacing
+from streamcov.summary import FORMAT_VERSION as FORMAT_VERSION
+from streamcov.summary import Summary, from_json, to_json
 
-FORMAT_VERSION = 1
 SUMMARY, WORK, STATE, CHANGES, REPORT = "summary.json", ".work", "state", "changes.parquet", "report.html"
 REJECTED = "rejected.parquet"
 CONTENTS = (STORE, EDGES, REJECTED, STATE, CHANGES, REPORT)
@@ -37,6 +38,7 @@ log = logging.getLogger("streamcov")
 
 
 def read_summary(folder: Path) -> dict[str, Any]:
+    """The file as it is, for users. The package itself works with `read_facts`."""
     try:
         summary = json.loads((folder / SUMMARY).read_bytes())
         version, _ = summary["format_version"], summary["versions"]["streamcov"]
@@ -59,13 +61,28 @@ def summary_in(folder: Path) -> dict[str, Any] | None:
         return None
 
 
+def read_facts(folder: Path) -> Summary:
+    values = read_summary(folder)
+    try:
+        return from_json(values)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"The {SUMMARY} of {folder} is damaged: {error}. Compute the result again.") from None
+
+
+def facts_in(folder: Path) -> Summary | None:
+    try:
+        return read_facts(folder)
+    except InputError:
+        return None
+
+
 def _complete_runs(out: Path) -> list[Path]:
     return [run for run in (out / WORK).glob(RUNS) if summary_in(run / RESULT)]
 
 
-def write_summary(folder: Path, summary: dict[str, Any]) -> None:
+def write_summary(folder: Path, summary: Summary | dict[str, Any]) -> None:
     with replacing(folder / SUMMARY) as temporary:
-        temporary.write_text(json.dumps(public(summary), indent=2, allow_nan=False) + "\n")
+        temporary.write_text(json.dumps(public(to_json(summary)), indent=2, allow_nan=False) + "\n")
 
 
 def check_out(out: Path) -> None:
@@ -146,7 +163,7 @@ class Claim:
         make_folder(self.run / RESULT)
         return self.run
 
-    def publish(self, summary: dict[str, Any]) -> None:
+    def publish(self, summary: Summary | dict[str, Any]) -> None:
         assert self.run is not None
         result = self.run / RESULT
         for pattern in () if is_url(result) else (UNFINISHED, "*.partial"):  # left by workers that were killed

@@ -4,10 +4,16 @@ from typing import Any
 
 from streamcov.options import TABLES, Options, declarations
 from streamcov.sources.genotypes import NON_REFERENCE
+from streamcov.summary import Summary, from_json
 
 
-def estimators_of(summary: dict[str, Any]) -> tuple[str, ...]:
-    return tuple(part for part in ("band", "graph") if part in summary)
+def typed(summary: Summary | dict[str, Any]) -> Summary:
+    return from_json(summary) if isinstance(summary, dict) else summary
+
+
+def estimators_of(summary: Summary | dict[str, Any]) -> tuple[str, ...]:
+    summary = typed(summary)
+    return tuple(name for name, found in (("band", summary.band), ("graph", summary.graph)) if found)
 
 
 def tested_by(graph: dict[str, Any]) -> str | None:
@@ -16,19 +22,17 @@ def tested_by(graph: dict[str, Any]) -> str | None:
     return rule if rule.startswith(("fwer", "fdr")) else None
 
 
-def recorded_options(summary: dict[str, Any]) -> dict[str, Any]:
+def recorded_options(summary: Summary | dict[str, Any]) -> dict[str, Any]:
     """With today's defaults for those that an earlier version did not have."""
-    defaults, stored, graph = Options().recorded(), summary["options"], summary.get("graph", {})
+    summary = typed(summary)
+    defaults, stored, band, graph = Options().recorded(), summary.options, summary.band, summary.graph
     options = {name: stored.get(name, defaults[name]) for name in declarations(estimators_of(summary))}
-    if "ordered" not in stored and stored.get("taper") == "band" and summary["band"]["unit"] != "km":
+    if "ordered" not in stored and band and band.taper == "band" and band.unit != "km":
         options["taper"] = defaults["taper"]  # which was the default then, and is what the default gives now
-    if "labels" not in stored and (summary["input"].get("dosage"), summary["input"]["dtype"]) == (
-        NON_REFERENCE,
-        "int8",
-    ):
+    if "labels" not in stored and summary.input.dosage == NON_REFERENCE and summary.input.dtype == "int8":
         options["var"] = ["GT"]  # dosages were not read then
-    if "raised_from" in graph and (rule := tested_by(graph)):
-        options |= {"threshold": rule, "raise_to": graph["threshold"]}
+    if graph and graph.raised_from and graph.tested_by:
+        options |= {"threshold": graph.tested_by, "raise_to": graph.threshold}
     return options
 
 
@@ -38,6 +42,5 @@ def files_in(options: dict[str, Any]) -> list[str]:
     return tables + [text.partition("=@")[2] for text in options["select"] if "=@" in text]
 
 
-def input_paths(summary: dict[str, Any]) -> list[str]:
-    paths = summary["input"]["path"] or []
-    return [paths] if isinstance(paths, str) else paths
+def input_paths(summary: Summary | dict[str, Any]) -> list[str]:
+    return typed(summary).input.paths

@@ -1,6 +1,5 @@
 """A finished OUT, as the result objects see it."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,11 +11,12 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError, lacks_secret
 from streamcov.results.folder import read_summary, summary_in
 from streamcov.results.labels import Labels
-from streamcov.results.recorded import files_in, input_paths, recorded_options
+from streamcov.results.recorded import files_in, recorded_options, typed
 from streamcov.results.store import read_group
 from streamcov.runtime.resources import memory_limit, size_text
 from streamcov.sources.files import file_set
 from streamcov.storage import as_path, is_url, is_within
+from streamcov.summary import Summary
 
 
 class InputLost(InputError):
@@ -38,16 +38,19 @@ class Reader(Protocol):
         """A result with those of the stored edges that reach a higher threshold."""
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Stored:
-    path: Path
-    summary: dict[str, Any]
-    reader: Reader
-    owner: Any = None  # keeps a temporary folder alive for as long as any object reads from it
+    def __init__(self, path: Path, facts: Summary | dict[str, Any], reader: Reader, owner: Any = None) -> None:
+        self.path, self.facts, self.reader = path, typed(facts), reader
+        self.owner = owner  # keeps a temporary folder alive for as long as any object reads from it
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        """All that the file holds, for users."""
+        return read_summary(self.folder)
 
     @property
     def folder(self) -> Path:
-        if read_summary(self.path)["run_id"] != self.summary["run_id"]:
+        if read_summary(self.path)["run_id"] != self.facts.run_id:
             raise InputError(f"A later run has replaced the result in {self.path}. Open it again.")
         return self.path
 
@@ -61,7 +64,7 @@ class Stored:
 
     def check_target(self, path: Path) -> None:
         """Refuse to write a file over an input, or into a result."""
-        for name in input_paths(self.summary) + files_in(recorded_options(self.summary)):
+        for name in self.facts.input.paths + files_in(recorded_options(self.facts)):
             if lacks_secret(name) or is_url(name) != is_url(path):
                 continue
             if any(is_within(path, file) for file in file_set(as_path(name))):
