@@ -44,6 +44,10 @@ def _read_variables(path: Path, offsets: Index, n_rows: int, dtype: np.dtype[Any
     return out
 
 
+def _are_few(wanted_rows: int, n_rows: int) -> bool:
+    return WORTH_READING * wanted_rows < n_rows
+
+
 def _all(rows: Index | None, grid: Grid) -> Index:
     return slice(0, grid.size) if rows is None else rows
 
@@ -117,7 +121,7 @@ class DiskPanels:
         for variable_box, places, offsets in self.variables.locate(variables):
             for row_box, row_places, row_offsets, n_rows in row_boxes:
                 path = self._path(variable_box, row_box)
-                if self._is_small(n_rows) or is_url(path) or WORTH_READING * length(row_offsets) < n_rows:
+                if self._is_small(n_rows) or is_url(path) or _are_few(length(row_offsets), n_rows):
                     box, chosen = self._rows_of(path, offsets, n_rows)
                 else:  # a map's page faults would cost more
                     box, chosen = _read_variables(path, offsets, n_rows, self.dtype), slice(0, length(offsets))
@@ -176,6 +180,11 @@ class WithCopies(_View):
 
 WritablePanels = MemoryPanels | DiskPanels
 Panels = WritablePanels | ChosenPanels | WithCopies
+
+
+def reads_whole_variables(panels: Panels, n_rows: int) -> bool:
+    """Whether a read of that many rows is as dear as one of all the rows."""
+    return not isinstance(panels, MemoryPanels) and not _are_few(n_rows, panels.rows.size)
 
 
 def lookup(table: Panels, positions: NDArray[np.integer]) -> NDArray[Any]:
