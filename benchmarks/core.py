@@ -1,12 +1,11 @@
 """The band and the graph against tuned NumPy, and under a budget. Each case also checks the answer."""
 
 import math
-import sys
 from collections.abc import Callable
 from functools import partial
 from unittest import mock
 
-from harness import ENVIRONMENT, Bench, Timing, flags, main, middle, row, timed
+from harness import ENVIRONMENT, Bench, Timing, can_run, flags, main, middle, row, script
 
 # Both sides are held to it, which stands in for a processor that has no more.
 AVX2 = {"OPENBLAS_CORETYPE": "Haswell", "NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
@@ -24,7 +23,7 @@ def graph(bench: Bench, python: bool = True) -> None:
     for t in (0.2, 0.8):
         ours, numpy = around(
             partial(bench.streamcov, "graph", store, "--threshold", t),
-            partial(bench.script, "baseline.py", "graph", store, t),
+            partial(script, "baseline.py", "graph", store, t),
         )
         # The baseline's float32 misjudges the few pairs that lie very near t.
         assert math.isclose(ours.json["graph"]["edges"], numpy.json["edges"], abs_tol=5)
@@ -36,7 +35,7 @@ def graph(bench: Bench, python: bool = True) -> None:
 def band(bench: Bench, n: int = 1000, python: bool = True, **options: bool) -> None:
     store = bench.store(n, 200_000)
     ours, numpy = around(
-        partial(bench.streamcov, "band", store, *flags(options)), partial(bench.script, "baseline.py", "curve", store)
+        partial(bench.streamcov, "band", store, *flags(options)), partial(script, "baseline.py", "curve", store)
     )
     assert ours.json["band"]["certified"]
     assert ours.json["band"]["tau"] == numpy.json["tau"]
@@ -64,10 +63,21 @@ def budget(bench: Bench) -> None:
         row(f"`run --memory 400MB`, 1,000 × 200,000, chunks of {chunks}", tight, "no budget", free)
 
 
+def libraries(bench: Bench) -> None:
+    """Other libraries that can find the graph, at a size that all of them manage."""
+    store = bench.store(1000, 20_000)
+    ours = bench.streamcov("graph", store, "--threshold", 0.2)
+    for name in ("statsmodels", "dask", "faiss"):
+        if can_run(f"the graph by {name}", modules=[name]):
+            theirs = script("plain.py", name, store, 0.2)
+            assert math.isclose(ours.json["graph"]["edges"], theirs.json["edges"], abs_tol=5)
+            row("`graph`, 1,000 × 20,000, t = 0.2", ours, name, theirs)
+
+
 def small(bench: Bench) -> None:
     row("`run`, 200 × 1,500", bench.streamcov("run", bench.store(200, 1500)))
-    row("`--help`", timed(sys.executable, "-m", "streamcov", "--help"))
+    row("`--help`", bench.ours("-m", "streamcov", "--help"))
 
 
 if __name__ == "__main__":
-    main([graph, band, every_tau, avx2, budget, small])
+    main([graph, band, every_tau, avx2, budget, libraries, small])

@@ -3,15 +3,14 @@
 import json
 import shutil
 import subprocess
-import sys
 import time
 
 import numpy as np
 import zarr
 from distributed import Client, LocalCluster
-from harness import Bench, Timing, main, middle, row, timed
+from harness import ENVIRONMENT, PYTHON, Bench, Timing, main, middle, row, timed
 
-STREAMCOV = sys.executable, "-m", "streamcov"
+STREAMCOV = *PYTHON, "-m", "streamcov"
 LOOPBACK = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
 
 
@@ -71,8 +70,9 @@ def resume(bench: Bench) -> None:
     store, journal = bench.store(1000, 200_000), ".work/*/journal/*.npz"
     shutil.rmtree(bench.out, ignore_errors=True)
     command = [*STREAMCOV, "graph", store, "-o", bench.out, "--json", "--quiet"]
-    with subprocess.Popen(command) as process:
+    with subprocess.Popen(command, env=ENVIRONMENT) as process:
         while len(list(bench.out.glob(journal))) < 150:
+            assert process.poll() is None, "the run ended before it could be killed"
             time.sleep(0.2)
         process.kill()
     written = len(list(bench.out.glob(".work/*/result/edges/part-0*")))

@@ -1,23 +1,22 @@
 """The band in kilometres against tuned NumPy, and the operator against SciPy."""
 
-import sys
 import timeit
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from harness import Bench, Timing, main, middle, row, timed
+from harness import Bench, Timing, main, middle, row, script
 
 import streamcov
 
 
 def globe_store(bench: Bench) -> Path:
-    return bench.made("globe.zarr", lambda path: timed(sys.executable, Path(__file__).with_name("make_globe.py"), path))
+    return bench.made("globe.zarr", lambda path: script("make_globe.py", path))
 
 
 def globe(bench: Bench) -> None:
     store = globe_store(bench)
-    numpy = bench.script("baseline.py", "curve", store)
+    numpy = script("baseline.py", "curve", store)
     for options, runs in ((("--taper", "band"), 5), (("--taper", "band", "--no-estimate"), 1), ((), 1)):
         ours = middle([bench.streamcov("band", store, "--memory", "1GB", *options) for _ in range(runs)])
         assert ours.json["band"]["certified"]

@@ -1,6 +1,7 @@
 """Times whole processes side by side, and prints a Markdown table."""
 
 import argparse
+import importlib.util
 import json
 import os
 import re
@@ -14,12 +15,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import streamcov
-
-HERE = Path(__file__).parent
-KERNELS = Path(os.environ.get("NUMBA_CACHE_DIR") or Path(streamcov.__file__).parent)
-# Where these are set they halve NumPy's speed, which would flatter us.
+HERE = Path(__file__).resolve().parent
+CLONE = HERE.parent
+PYTHON = sys.executable, "-P"  # without -P, a package in the working directory would come before PYTHONPATH
+# Where OPENBLAS_ variables are set they halve NumPy's speed, which would flatter us.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("OPENBLAS_")}
+ENVIRONMENT["PYTHONPATH"] = str(CLONE)
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,11 @@ class Timing:
         return json.loads(self.output)
 
 
-def timed(*command: Any) -> Timing:
+def timed(*command: Any, **variables: str) -> Timing:
+    """Runs a command to its end, with these environment variables added."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        process = subprocess.Popen([str(word) for word in command], stdout=output, env=ENVIRONMENT)
+        process = subprocess.Popen([str(word) for word in command], stdout=output, env=ENVIRONMENT | variables)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
@@ -46,14 +48,26 @@ def timed(*command: Any) -> Timing:
         return Timing(seconds, usage.ru_maxrss * 1024 / 1e6, output.read())
 
 
+def script(name: str, *arguments: Any) -> Timing:
+    return timed(sys.executable, HERE / name, *arguments)
+
+
+def can_run(case: str, programs: Sequence[str] = (), modules: Sequence[str] = ()) -> bool:
+    """Whether the programs are on PATH and the modules are installed. If not, a line says that the case is skipped."""
+    absent = [name for name in programs if not shutil.which(name)]
+    absent += [name for name in modules if not importlib.util.find_spec(name)]
+    if absent:
+        print(f"Skipped {case}: could not find {' or '.join(absent)}.", file=sys.stderr)
+    return not absent
+
+
 @dataclass(frozen=True)
 class Bench:
-    yardstick: Path
-    folder: Path
-    both_ways: bool = True
+    """Makes inputs in `folder`, and times the package `streamcov` that lies in `checkout`."""
 
-    def script(self, name: str, *arguments: Any) -> Timing:
-        return timed(sys.executable, self.yardstick / name, *arguments)
+    folder: Path
+    checkout: Path = CLONE
+    both_ways: bool = True
 
     def made(self, name: str, make: Callable[[Path], Any]) -> Path:
         """An input that is made once and kept."""
@@ -64,7 +78,22 @@ class Bench:
 
     def store(self, n: int, p: int, *options: Any) -> Path:
         name = "-".join(str(word).lstrip("-") for word in (n, p, *options)) + ".zarr"
-        return self.made(name, lambda path: self.script("make_data.py", path, n, p, *options))
+        return self.made(name, lambda path: script("make_data.py", path, n, p, *options))
+
+    def input(self, kind: str, *words: Any, suffix: str = ".zarr") -> Path:
+        name = "-".join(map(str, (kind, *words))) + suffix
+        return self.made(name, lambda path: script("make_input.py", kind, path, *words))
+
+    def genotypes(self, missing: float = 0) -> Path:
+        """A `.bed` file of 2,000 samples and 30,000 variants, with this share of its calls missing."""
+        return self.made(
+            f"calls-{missing * 100:.0f}.bed",
+            lambda path: script("make_genotypes.py", path.with_suffix(""), 2000, 30_000, missing),
+        )
+
+    def has_genotypes(self, case: str) -> bool:
+        """Whether the complete genotypes were made before, or can be made now."""
+        return (self.folder / "calls-0.bed").exists() or can_run(case, modules=["msprime"])
 
     @property
     def out(self) -> Path:
@@ -75,11 +104,12 @@ class Bench:
 
     def ours(self, *arguments: Any, out: Path | None = None) -> Timing:
         """A run that had to compile a kernel is made again, since users compile each only once."""
+        kernels = Path(os.environ.get("NUMBA_CACHE_DIR") or self.checkout / "streamcov")
         while True:
             if out:
                 shutil.rmtree(out, ignore_errors=True)
-            start, timing = time.time(), timed(sys.executable, *arguments)
-            if all(file.stat().st_mtime < start for file in KERNELS.rglob("*.nbc")):
+            start, timing = time.time(), timed(*PYTHON, *arguments, PYTHONPATH=str(self.checkout))
+            if all(file.stat().st_mtime < start for file in kernels.rglob("*.nbc")):
                 return timing
 
     def warm(self) -> None:
@@ -89,8 +119,8 @@ class Bench:
     def python(self, call: str, data: Path, **options: Any) -> Timing:
         """The same through Python. The output is the summary of what the call returns."""
         options = options | {"quiet": True}
-        script = f"import json, streamcov; print(json.dumps(streamcov.{call}({str(data)!r}, **{options!r}).summary))"
-        return self.ours("-c", script)
+        code = f"import json, streamcov; print(json.dumps(streamcov.{call}({str(data)!r}, **{options!r}).summary))"
+        return self.ours("-c", code)
 
 
 def middle(runs: list[Timing]) -> Timing:
@@ -112,13 +142,12 @@ def flags(options: dict[str, Any]) -> list[Any]:
 def arguments(cases: Sequence[Callable[[Bench], Any]]) -> tuple[Bench, str]:
     """The bench, warmed, and the pattern for the cases to run."""
     parser = argparse.ArgumentParser()
-    parser.add_argument("yardstick", type=Path, help="the folder with baseline.py and the input generators")
     parser.add_argument("folder", type=Path, help="where to keep the inputs")
     parser.add_argument("--only", default="", help=f"a pattern for: {', '.join(case.__name__ for case in cases)}")
     parser.add_argument("--no-python", action="store_true", help="time the sweep through the command line alone")
     given = parser.parse_args()
     given.folder.mkdir(parents=True, exist_ok=True)
-    bench = Bench(given.yardstick, given.folder.absolute(), not given.no_python)
+    bench = Bench(given.folder.absolute(), both_ways=not given.no_python)
     bench.warm()
     return bench, given.only
 

@@ -1,4 +1,8 @@
-"""Writes one input of the sweep: python make_input.py KIND STORE N P, or FORMAT FILE STORE to convert a store."""
+"""Writes the inputs that make_data.py does not.
+
+python make_input.py KIND STORE N P       # simulates data of that kind
+python make_input.py FORMAT FILE STORE    # converts a store
+"""
 
 import sys
 
@@ -34,7 +38,7 @@ def smooth(n, p):
     return scipy.ndimage.gaussian_filter(chain(n, p, 0).reshape(n, side, side), (0, 8, 8), mode="wrap").reshape(n, p)
 
 
-def gaps(n, p, share):
+def missing(n, p, share):
     return np.where(rng.random((n, p), "f4") < float(share), np.nan, chain(n, p))
 
 
@@ -57,7 +61,7 @@ def series(path, n, p):
 
 
 def seasons(path, n, p):
-    """A monthly field with memory, whose seasonal cycle grows from the equator toward opposite poles."""
+    """An autocorrelated monthly field, whose seasonal cycle grows from the equator toward opposite poles."""
     side, x = round(p**0.5), smooth(n + 50, p)
     x = scipy.signal.lfilter(np.float32([0.6 / x.std()]), np.float32([1, -0.8]), x, axis=0)[50:].reshape(n, side, side)
     lat, lon = np.linspace(-70, 70, side), np.linspace(0, 360, side, endpoint=False)
@@ -84,7 +88,7 @@ def store(x, path, chunks=(500, 4096), **more):
     zarr.create_array(path, name="x", data=x, chunks=chunks, dimension_names=("obs", "variable"), **more)
 
 
-DATA = {"heavy": heavy, "counts": counts, "smooth": smooth, "gaps": gaps}
+DATA = {"heavy": heavy, "counts": counts, "smooth": smooth, "missing": missing}
 DATA["factor"] = lambda n, p: chain(n, p) + 0.5 * rng.standard_normal((n, 1))
 FORMATS = {
     "rows.zarr": lambda x, path: store(x, path, (1, x.shape[1])),

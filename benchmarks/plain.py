@@ -1,19 +1,11 @@
-"""What a user would write with NumPy or pandas for the jobs that the yardstick lacks: python plain.py JOB ARGUMENT...
+"""What a user would write for the jobs that baseline.py lacks: python plain.py JOB ARGUMENT...
 
 Each holds its data in memory, works in float32 on all cores where it can, and prints one JSON line.
 """
 
-import json
-import os
-import sys
-import time
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 import zarr
-from threadpoolctl import threadpool_limits
-
-TILE = 1024
+from baseline import TILE, each, main
 
 
 def load(store):
@@ -32,8 +24,7 @@ def tiles(p, job):
         upper = lambda j: (lambda tile: np.triu(tile, 1)) if i == j else (lambda tile: tile)  # noqa: E731
         return [job(slice(i, i + TILE), slice(j, j + TILE), upper(j)) for j in range(i, p, TILE)]
 
-    with threadpool_limits(1), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return [found for results in pool.map(strip, range(0, p, TILE)) for found in results]
+    return [found for results in each(strip, range(0, p, TILE)) for found in results]
 
 
 def reaching(p, scores, t):
@@ -46,7 +37,8 @@ def reaching(p, scores, t):
     return np.concatenate(tiles(p, job))
 
 
-def gaps(store, t):
+def missing_values(store, t):
+    """Each pair uses the rows that both of its variables have."""
     x = load(store)
     z, m = np.ascontiguousarray(np.nan_to_num(x - np.nanmean(x, axis=0)).T), np.isfinite(x).T.astype("f4", order="C")
     squares = z * z
@@ -63,6 +55,32 @@ def pandas(store, t, method):
     import pandas as pd
 
     return {"edges": int(np.triu(abs(pd.DataFrame(load(store)).corr(method).to_numpy()) >= float(t), 1).sum())}
+
+
+def statsmodels(store, t):
+    from statsmodels.stats.correlation_tools import corr_thresholded
+
+    r = corr_thresholded(np.ascontiguousarray(load(store).T), float(t), max_elt=5e7)
+    return {"edges": int((r.row < r.col).sum())}
+
+
+def dask(store, t):
+    import dask.array as da
+
+    x = da.from_zarr(store, component="x").rechunk({0: -1})
+    return {"edges": int(((abs(da.corrcoef(x.T)) >= float(t)).sum().compute() - x.shape[1]) // 2)}
+
+
+def faiss(store, t):
+    from faiss import IndexFlatIP, normalize_L2
+
+    x = load(store)
+    z = np.ascontiguousarray((x - x.mean(axis=0)).T)
+    normalize_L2(z)
+    index = IndexFlatIP(z.shape[1])
+    index.add(z)
+    found = sum(len(index.range_search(sign * z, float(t))[2]) for sign in (1, -1))
+    return {"edges": (found - len(z)) // 2}
 
 
 def ranked(store, rule):
@@ -153,6 +171,4 @@ def export(out, path):
 
 
 if __name__ == "__main__":
-    start = time.perf_counter()
-    result = globals()[sys.argv[1]](*sys.argv[2:])
-    print(json.dumps({**result, "seconds": round(time.perf_counter() - start, 2)}))
+    main(missing_values, pandas, statsmodels, dask, faiss, ranked, cv, score, read, export)

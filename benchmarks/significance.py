@@ -4,7 +4,8 @@ from functools import partial
 from pathlib import Path
 
 from harness import Bench, main, middle, row
-from sweep import N, P, made
+
+N, P = 1000, 100_000
 
 
 def compare(bench: Bench, name: str, data: Path) -> None:
@@ -25,20 +26,20 @@ def gaussian(bench: Bench) -> None:
 
 
 def rare(bench: Bench) -> None:
-    compare(bench, "rare alleles, 2,000 × 30,000", made(bench, "rare", 2000, 30_000, suffix=".bed"))
+    compare(bench, "rare alleles, 2,000 × 30,000", bench.input("rare", 2000, 30_000, suffix=".bed"))
 
 
 def counts(bench: Bench) -> None:
-    compare(bench, f"sparse counts, {N:,} × {P:,}", made(bench, "counts", N, P))
+    compare(bench, f"sparse counts, {N:,} × {P:,}", bench.input("counts", N, P))
 
 
 def seasons(bench: Bench) -> None:
-    compare(bench, f"a field with memory and seasons, {N:,} × 22,500", made(bench, "seasons", N, 22_500))
+    compare(bench, f"an autocorrelated field with seasons, {N:,} × 22,500", bench.input("seasons", N, 22_500))
 
 
-def gaps(bench: Bench) -> None:
-    compare(bench, f"3% gaps, {N:,} × 30,000", made(bench, "gaps", N, 30_000, 0.03))
+def missing_values(bench: Bench) -> None:
+    compare(bench, f"3% missing, {N:,} × 30,000", bench.input("missing", N, 30_000, 0.03))
 
 
 if __name__ == "__main__":
-    main([gaussian, rare, counts, seasons, gaps])
+    main([gaussian, rare, counts, seasons, missing_values])

@@ -1,13 +1,12 @@
 """A million variables and 200 million edges within 1GB, and how the time grows with each size."""
 
 import multiprocessing
-import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pyarrow.dataset
 import zarr
-from harness import HERE, Bench, Timing, main, row, timed
+from harness import Bench, Timing, main, row
 
 import streamcov
 
@@ -69,8 +68,7 @@ def million(bench: Bench) -> None:
 
 
 def edges(bench: Bench) -> None:
-    path = "smooth-200-90000.zarr"
-    store = bench.made(path, lambda path: timed(sys.executable, HERE / "make_input.py", "smooth", path, 200, 90_000))
+    store = bench.input("smooth", 200, 90_000)
     few, many = (bench.streamcov("graph", store, "--memory", "1GB", "--threshold", t) for t in (0.58, 0.15))
     apart(check_edges, bench, store, many.json, 100)
     counts = [run.json["graph"]["edges"] for run in (few, many)]

@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import CalledProcessError
 from typing import Any
 
-from harness import HERE, Bench, Timing, arguments, flags, timed
+from harness import HERE, Bench, Timing, arguments, can_run, flags, script, timed
 
 N, P, T = 1000, 100_000, 0.2
 COUNTED_SECONDS = 10  # a peer that takes less says little: starting Python is then most of our time
@@ -60,23 +60,18 @@ def plain(name: str, *words: Any, same_job: bool = True) -> Peer:
     return Peer(name, (sys.executable, HERE / "plain.py", *words), same_job)
 
 
-def baseline(bench: Bench, *words: Any, **more: Any) -> Peer:
+def baseline(*words: Any, **more: Any) -> Peer:
     name = "NumPy and a read" if "read" in more else "NumPy"
-    return Peer(name, (sys.executable, bench.yardstick / "baseline.py", *words), **more)
+    return Peer(name, (sys.executable, HERE / "baseline.py", *words), **more)
 
 
-def made(bench: Bench, kind: str, *words: Any, suffix: str = ".zarr") -> Path:
-    name = "-".join(map(str, (kind, *words))) + suffix
-    return bench.made(name, lambda path: timed(sys.executable, HERE / "make_input.py", kind, path, *words))
+def graph(name: str, store: Path, t: float = T, **options: Any) -> Case:
+    return Case(name, "graph", store, baseline("graph", store, t), {"threshold": t, **options})
 
 
-def graph(bench: Bench, name: str, store: Path, t: float = T, **options: Any) -> Case:
-    return Case(name, "graph", store, baseline(bench, "graph", store, t), {"threshold": t, **options})
-
-
-def band(bench: Bench, name: str, store: Path, **options: Any) -> Case:
+def band(name: str, store: Path, **options: Any) -> Case:
     """The baseline has the plain band by index alone. It stands for the others, which could only take it longer."""
-    peer = baseline(bench, "curve", store, same_job=options.keys() <= {"effective_n", "no_estimate"})
+    peer = baseline("curve", store, same_job=options.keys() <= {"effective_n", "no_estimate"})
     return Case(name, "band", store, peer, options)
 
 
@@ -87,36 +82,39 @@ def shapes(bench: Bench) -> Iterator[Case]:
         ("square", 16_000, 16_000, T),
         ("tall", 200_000, 2000, T),
     ):
-        yield graph(bench, f"{name}, {n:,} × {p:,}: graph", bench.store(n, p), t)
-        yield band(bench, f"{name}, {n:,} × {p:,}: band", bench.store(n, p))
+        yield graph(f"{name}, {n:,} × {p:,}: graph", bench.store(n, p), t)
+        yield band(f"{name}, {n:,} × {p:,}: band", bench.store(n, p))
 
 
 def data(bench: Bench) -> Iterator[Case]:
-    yield graph(bench, "Gaussian", bench.store(N, P))
-    yield graph(bench, "heavy tails and outliers", made(bench, "heavy", N, P), 0.3)
-    yield graph(bench, "sparse counts", made(bench, "counts", N, P), 0.3)
-    yield graph(bench, "a smooth field, with 13 million edges", made(bench, "smooth", N, 90_000), 0.7)
+    yield graph("Gaussian", bench.store(N, P))
+    yield graph("heavy tails and outliers", bench.input("heavy", N, P), 0.3)
+    yield graph("sparse counts", bench.input("counts", N, P), 0.3)
+    yield graph("a smooth field, with 13 million edges", bench.input("smooth", N, 90_000), 0.7)
     yield band(
-        bench,
         "a common factor, 200 × 100,000: band",
-        made(bench, "factor", 200, P),
+        bench.input("factor", 200, P),
         effective_n="iid",
         no_estimate=True,
     )
 
 
-def gaps(bench: Bench) -> Iterator[Case]:
+def missing_values(bench: Bench) -> Iterator[Case]:
     for share in (0.001, 0.03, 0.3):
-        store = made(bench, "gaps", N, 30_000, share)
+        store = bench.input("missing", N, 30_000, share)
         yield Case(
-            f"{share:.1%} gaps, p = 30,000", "graph", store, plain("NumPy", "gaps", store, 0.3), {"threshold": 0.3}
+            f"{share:.1%} missing, p = 30,000",
+            "graph",
+            store,
+            plain("NumPy", "missing_values", store, 0.3),
+            {"threshold": 0.3},
         )
-    store = made(bench, "gaps", N, 4000, 0.03)
+    store = bench.input("missing", N, 4000, 0.03)
     yield Case(
-        "3% gaps, p = 4,000", "graph", store, plain("pandas", "pandas", store, 0.3, "pearson"), {"threshold": 0.3}
+        "3% missing, p = 4,000", "graph", store, plain("pandas", "pandas", store, 0.3, "pearson"), {"threshold": 0.3}
     )
-    store, peer = made(bench, "gaps", N, P, 0.03), baseline(bench, "graph", bench.store(N, P), T, same_job=False)
-    yield Case("3% gaps, `--missing mean`", "graph", store, peer, {"threshold": T, "missing": "mean"})
+    store, peer = bench.input("missing", N, P, 0.03), baseline("graph", bench.store(N, P), T, same_job=False)
+    yield Case("3% missing, `--missing mean`", "graph", store, peer, {"threshold": T, "missing": "mean"})
 
 
 def storage(bench: Bench) -> Iterator[Case]:
@@ -134,45 +132,44 @@ def storage(bench: Bench) -> Iterator[Case]:
         ("Parquet", "x.parquet"),
         ("CSV", "x.csv"),
     ):
-        path = bench.made(
-            f"{P}-{file}", lambda path, file=file: timed(sys.executable, HERE / "make_input.py", file, path, store)
-        )
+        path = bench.made(f"{P}-{file}", lambda path, file=file: script("make_input.py", file, path, store))
         slow = {"read": path} if file in ("small.zarr", "x.parquet", "x.csv") else {}
-        yield Case(name, "graph", path, baseline(bench, "graph", store, T, **slow), {"threshold": T})
-    yield graph(bench, "`--memory 100MB`", store, memory="100MB")
-    yield graph(bench, "`--screen float32`", store, screen="float32")
+        yield Case(name, "graph", path, baseline("graph", store, T, **slow), {"threshold": T})
+    yield graph("`--memory 100MB`", store, memory="100MB")
+    yield graph("`--screen float32`", store, screen="float32")
 
 
-def genotype_set(bench: Bench, missing: float) -> Path:
-    make = lambda path: bench.script("make_genotypes.py", path.with_suffix(""), 2000, 30_000, missing)  # noqa: E731
-    return bench.made(f"calls-{missing * 100:.0f}.bed", make)
-
-
-def plink(bench: Bench, bed: Path) -> Peer:
+def plink(bed: Path) -> Peer:
     pairs = "--r2", "inter-chr", "--ld-window-r2", 0.2
     return Peer("PLINK 1.9", ("plink1.9", "--bfile", bed.with_suffix(""), *pairs, "--threads", 2, "--out", bed))
 
 
 def genotypes(bench: Bench) -> Iterator[Case]:
     """PLINK reads its own format each time."""
-    bed, rule = genotype_set(bench, 0), {"threshold": "r2:0.2"}
+    if not can_run("the genotypes", programs=["plink1.9"], modules=["msprime"]):
+        return
+    bed, rule = bench.genotypes(), {"threshold": "r2:0.2"}
     prefix = bed.with_suffix("")
+    files = [bed, bed.with_suffix(".vcz")]
     convert = lambda *how: lambda _: timed("plink2", "--bfile", prefix, *how, "--out", prefix)  # noqa: E731
-    bench.made(f"{prefix.name}.pgen", convert("--make-pgen"))
-    vcf = bench.made(f"{prefix.name}.vcf.gz", convert("--export", "vcf", "bgz"))
-    bench.made(f"{vcf.name}.csi", lambda _: timed("bcftools", "index", vcf))
-    for suffix in (".bed", ".pgen", ".vcz", ".vcf.gz"):
-        yield Case(f"`{suffix}`, 2,000 × 30,000", "graph", Path(f"{prefix}{suffix}"), plink(bench, bed), rule)
+    if can_run("`.pgen`", programs=["plink2"]):
+        files.append(bench.made(f"{prefix.name}.pgen", convert("--make-pgen")))
+    if can_run("`.vcf.gz`", programs=["plink2", "bcftools"]):
+        vcf = bench.made(f"{prefix.name}.vcf.gz", convert("--export", "vcf", "bgz"))
+        bench.made(f"{vcf.name}.csi", lambda _: timed("bcftools", "index", vcf))
+        files.append(vcf)
+    for file in files:
+        yield Case(f"`{''.join(file.suffixes)}`, 2,000 × 30,000", "graph", file, plink(bed), rule)
     for name, other in (
-        ("1% of calls missing", genotype_set(bench, 0.01)),
-        ("rare alleles", made(bench, "rare", 2000, 30_000, suffix=".bed")),
+        ("1% of calls missing", bench.genotypes(0.01)),
+        ("rare alleles", bench.input("rare", 2000, 30_000, suffix=".bed")),
     ):
-        yield Case(f"`.bed`, {name}", "graph", other, plink(bench, other), rule)
+        yield Case(f"`.bed`, {name}", "graph", other, plink(other), rule)
 
 
 def rules(bench: Bench) -> Iterator[Case]:
     store, fewer = bench.store(N, P), bench.store(N, 50_000)
-    yield Case("`fwer:0.05`", "graph", store, baseline(bench, "graph", store, T, same_job=False))
+    yield Case("`fwer:0.05`", "graph", store, baseline("graph", store, T, same_job=False))
     for rule in ("fdr:0.05", "density:0.001"):
         yield Case(f"`{rule}`", "graph", store, plain("NumPy", "ranked", store, rule), {"threshold": rule})
     yield Case("`cv`, p = 50,000", "graph", fewer, plain("NumPy", "cv", fewer, same_job=False), {"threshold": "cv"})
@@ -182,19 +179,21 @@ def rules(bench: Bench) -> Iterator[Case]:
 
 
 def bands(bench: Bench) -> Iterator[Case]:
-    store = made(bench, "series", 500, 80_000)
+    store = bench.input("series", 500, 80_000)
     for taper in ("band", "linear", "gaspari-cohn"):
-        yield band(bench, f"`--taper {taper}`, 500 × 80,000", store, **({} if taper == "band" else {"taper": taper}))
-    yield band(bench, "`--distance wavelength`, the same", store, distance="wavelength")
-    yield band(bench, "`--standardize`, the same", store, standardize=True)
-    bed = genotype_set(bench, 0)
-    peer = baseline(bench, "curve", bench.store(2000, 30_000), same_job=False)
+        yield band(f"`--taper {taper}`, 500 × 80,000", store, **({} if taper == "band" else {"taper": taper}))
+    yield band("`--distance wavelength`, the same", store, distance="wavelength")
+    yield band("`--standardize`, the same", store, standardize=True)
+    if not bench.has_genotypes("`--distance bp`"):
+        return
+    bed = bench.genotypes()
+    peer = baseline("curve", bench.store(2000, 30_000), same_job=False)
     yield Case("`--distance bp`, 2,000 × 30,000", "band", bed, peer, {"distance": "bp", "no_estimate": True})
 
 
 def preparation(bench: Bench) -> Iterator[Case]:
     """The peer's data are taken as already prepared."""
-    store, peer = made(bench, "series", N, P), baseline(bench, "graph", bench.store(N, P), T, same_job=False)
+    store, peer = bench.input("series", N, P), baseline("graph", bench.store(N, P), T, same_job=False)
     for name, value in (
         ("anomalies", "month"),
         ("detrend", True),
@@ -202,7 +201,7 @@ def preparation(bench: Bench) -> Iterator[Case]:
         ("method", "spearman"),
     ):
         yield Case(f"`--{name}`", "graph", store, peer, {"threshold": T, name: value})
-    halved = baseline(bench, "graph", bench.store(N // 2, P), 0.3, same_job=False)
+    halved = baseline("graph", bench.store(N // 2, P), 0.3, same_job=False)
     yield Case("`--resample 2d`", "graph", store, halved, {"threshold": 0.3, "resample": "2d"})
     few = bench.store(N, 5000)
     options = {"threshold": T, "method": "spearman"}
@@ -211,35 +210,21 @@ def preparation(bench: Bench) -> Iterator[Case]:
 
 def exports(bench: Bench) -> Iterator[Case]:
     """Of the genotypes' 7 million strongest pairs."""
-    job = (
-        sys.executable,
-        "-m",
-        "streamcov",
-        "graph",
-        genotype_set(bench, 0),
-        "--threshold",
-        "density:0.015",
-        "--no-report",
-    )
-    out = bench.made("exported", lambda path: timed(*job, "-o", path))
+    if not bench.has_genotypes("the exports"):
+        return
+    bed = bench.genotypes()
+    job = "-m", "streamcov", "graph", bed, "--threshold", "density:0.015", "--no-report"
+    out = bench.made("exported", lambda path: bench.ours(*job, "-o", path, out=path))
     for suffix in (".csv", ".tsv", ".ld", ".parquet", ".npz", ".mtx", ".nc"):
         file = bench.folder / f"export{suffix}"
         peer = plain("pandas, SciPy", "export", out, file, same_job=False)
         if suffix == ".nc":
-            script = "import sys, xarray; xarray.open_zarr(sys.argv[1], group='variables').to_netcdf(sys.argv[2])"
-            peer = Peer("xarray", (sys.executable, "-c", script, out / "results.zarr", file), False)
+            code = "import sys, xarray; xarray.open_zarr(sys.argv[1], group='variables').to_netcdf(sys.argv[2])"
+            peer = Peer("xarray", (sys.executable, "-c", code, out / "results.zarr", file), False)
         yield Case(f"export `{suffix}`", "export", out, peer, {"path": str(file)})
-    region = (
-        "plink1.9",
-        "--bfile",
-        genotype_set(bench, 0).with_suffix(""),
-        "--chr",
-        1,
-        "--to-bp",
-        3_000_000,
-        "--from-bp",
-        0,
-    )
+    if not can_run("export `--what correlation`", programs=["plink1.9"]):
+        return
+    region = "plink1.9", "--bfile", bed.with_suffix(""), "--chr", 1, "--to-bp", 3_000_000, "--from-bp", 0
     peer = Peer("PLINK 1.9", (*region, "--r", "square", "--threads", 2, "--out", bench.folder / "region"), False)
     options = {"path": str(bench.folder / "region.txt"), "what": "correlation", "select": "1:0-3e6"}
     yield Case("export `--what correlation`", "export", out, peer, options)
@@ -273,7 +258,7 @@ def check(bench: Bench, case: Case, ours: Timing, theirs: Timing) -> None:
 GROUPS: list[Callable[[Bench], Iterator[Case]]] = [
     shapes,
     data,
-    gaps,
+    missing_values,
     storage,
     genotypes,
     rules,
