@@ -16,18 +16,18 @@ import li_zou
 import nulls
 from study import Study
 
-PARTS = {"li-zou": li_zou.report, "jiang": jiang.report, "defaults": defaults.report, "nulls": nulls.report}
+SECTIONS = {"li-zou": li_zou.report, "jiang": jiang.report, "defaults": defaults.report, "nulls": nulls.report}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python workflows/papers", description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--runs", type=int, default=100, help="for each of the papers' tables; default: 100")
-    parser.add_argument("--only", choices=PARTS, action="append")
+    parser.add_argument("--only", choices=SECTIONS, action="append")
     arguments, start = parser.parse_args(), time.perf_counter()
     arguments.folder.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         study = Study(arguments.folder, arguments.runs, pool)
-        for part in arguments.only or PARTS:
-            PARTS[part](study)
+        for section in arguments.only or SECTIONS:
+            SECTIONS[section](study)
     seconds = time.perf_counter() - start
     study.say(f"{len(study.failed)} of {study.checks} checks failed, in {seconds:.0f} s. {'; '.join(study.failed)}")

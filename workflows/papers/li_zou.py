@@ -105,12 +105,12 @@ def _rate(study):
             )
     table = pd.DataFrame(rows).assign(ratio=lambda t: t["loss"] / t["rate"])
     study.table(f"Theorem 4: the loss against the minimax rate p n^(−(2α+1)/(2α+2)), Model 1, p = {SIZES[-1]}", table)
-    study.check("the minimax rate", all(part.max() < 1.5 * part.min() for _, part in table.groupby("α")["ratio"]))
+    study.check("the minimax rate", all(own.max() < 1.5 * own.min() for _, own in table.groupby("α")["ratio"]))
 
     def draw(ax):
-        for alpha, part in table.groupby("α"):
-            (points,) = ax.loglog(part["n"], part["loss"], "o", label=f"α = {alpha}")
-            ax.loglog(part["n"], part["rate"] * part["ratio"].mean(), color=points.get_color())
+        for alpha, rows in table.groupby("α"):
+            (points,) = ax.loglog(rows["n"], rows["loss"], "o", label=f"α = {alpha}")
+            ax.loglog(rows["n"], rows["rate"] * rows["ratio"].mean(), color=points.get_color())
         ax.set(xlabel="n", ylabel="squared Frobenius loss", title="Lines have the minimax slope")
         ax.legend()
 

@@ -53,7 +53,7 @@ def outages(rng):
     return np.where(np.arange(P) // 2 % 2, own, (rng.random((N // 5, 1)) < 1 / 3).repeat(5, axis=0))
 
 
-GAPS = {"no gaps": lambda rng: np.zeros((N, P), bool), "scattered gaps": scattered, "outages": outages}
+GAPS = {"complete": lambda rng: np.zeros((N, P), bool), "missing at random": scattered, "outages": outages}
 
 
 @dataclass(frozen=True)
@@ -65,13 +65,13 @@ class Null:
     times: Any = None
     options: dict[str, Any] = field(default_factory=dict)
 
-    def data(self, seed, gaps="no gaps", planted=False):
+    def data(self, seed, missing="complete", planted=False):
         """Planted pairs are the variables 0 and 1, 2 and 3 and so on, with r = 0.6."""
         rng = np.random.default_rng(seed)
         x = np.array(self.make(rng), float)
         if planted:
             x[:, 1::2] = 0.6 * x[:, ::2] + 0.8 * x[:, 1::2]
-        x[GAPS[gaps](rng)] = np.nan
+        x[GAPS[missing](rng)] = np.nan
         return x if self.times is None else xr.DataArray(x, {"time": self.times}, ("time", "series"))
 
 

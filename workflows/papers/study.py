@@ -1,4 +1,4 @@
-"""What the parts share: simulated runs, the pool of processes, and the output."""
+"""What the sections share: simulated runs, the pool of processes, and the output."""
 
 import tempfile
 from concurrent.futures import Executor
