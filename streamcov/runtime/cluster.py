@@ -1,51 +1,24 @@
-"""What differs on a distributed cluster: connecting, the workers' sizes, and collecting results."""
+"""A borrowed Dask cluster: connecting, the workers' sizes, and submitting tasks. No setting of it is changed."""
 
-import ctypes
 import logging
-import os
-import platform
+import math
+import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dask.delayed import Delayed
-from distributed import Client, KilledWorker, WorkerPlugin, as_completed
-from threadpoolctl import threadpool_limits
+from distributed import Client, Future, KilledWorker
 
 from streamcov.errors import InputError
 from streamcov.runtime.resources import Resources, memory_limit
+from streamcov.runtime.task import Task, in_graph
 from streamcov.storage import UNFINISHED, remove
 
 INTERPRETER_BYTES = 350_000_000  # a worker with its libraries loaded
 CONNECT_SECONDS = 10
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, TRIM_VARIABLE = -1, -3, "MALLOC_TRIM_THRESHOLD_"
-
-
-def _set_malloc(mapped_from: int, trimmed_from: int) -> None:
-    """The sizes from which glibc hands freed memory straight back to the system."""
-    if platform.libc_ver()[0] == "glibc":
-        for setting, size in ((M_MMAP_THRESHOLD, mapped_from), (M_TRIM_THRESHOLD, trimmed_from)):
-            ctypes.CDLL(None).mallopt(setting, size)
-
-
-class _Tuning(WorkerPlugin):
-    """For the length of a run, on every worker, those that join later included."""
-
-    def setup(self, worker: Any) -> None:
-        import numpy  # noqa: F401  (the limit reaches only the libraries that are loaded)
-
-        self.limits = threadpool_limits(1)
-        # Dask starts workers with a setting under which each temporary array is paged in afresh.
-        if TRIM_VARIABLE in os.environ:
-            _set_malloc(2**25, 2**26)
-
-    def teardown(self, worker: Any) -> None:
-        self.limits.restore_original_limits()
-        if TRIM_VARIABLE in os.environ:
-            _set_malloc(2**17, int(os.environ[TRIM_VARIABLE]))
+RECOUNT_SECONDS = 1  # counting the workers' threads takes a round trip to the scheduler
 
 
 def connect(scheduler: str) -> Client:
@@ -59,8 +32,7 @@ def connect(scheduler: str) -> Client:
         raise InputError(f"Cannot reach a Dask scheduler at {scheduler}: {error}. Check that it runs.") from error
 
 
-@contextmanager
-def borrow(client: Client, memory: int | None) -> Iterator[Resources]:
+def resources_of(client: Client, memory: int | None) -> Resources:
     """The cluster's resources, as its smallest worker has them."""
     if not client.nthreads():
         logging.getLogger("streamcov").warning("Waiting for the cluster's first worker.")
@@ -70,16 +42,7 @@ def borrow(client: Client, memory: int | None) -> Iterator[Resources]:
     # A worker pauses at 80% of its limit, and a running task's arrays cannot spill.
     limit = min((w["memory_limit"] or memory_limit() // len(workers)) * threads // w["nthreads"] for w in workers)
     share = max(limit // 8, min(limit // 2, limit * 3 // 4 - INTERPRETER_BYTES))
-    name = f"streamcov-{uuid.uuid4().hex}"
-    client.register_plugin(_Tuning(), name=name)
-    try:
-        yield Resources(threads, memory or share, len(workers), cluster=True)
-    finally:
-        client.unregister_worker_plugin(name)
-
-
-def threads(client: Client) -> int:
-    return max(1, sum(client.nthreads().values()))
+    return Resources(threads, memory or share, len(workers), cluster=True)
 
 
 def _unreached(inputs: dict[str, Path], tokens: dict[str, Path]) -> list[str]:
@@ -115,15 +78,32 @@ def check_reach(client: Client, inputs: dict[str, Path], folders: dict[str, Path
             )
 
 
-def compute(client: Client, calls: list[Delayed], _: int, finished: Callable[[Any, Any], None]) -> Sequence[Any]:
-    futures = client.compute(calls)
-    results = {}
-    try:
-        for future in as_completed(futures, loop=client.loop):
-            results[future.key] = future.result()
-            finished(future.key, results[future.key])
-    except (KilledWorker, CancelledError) as error:
-        raise OSError(f"The cluster lost a task again and again, or lost its scheduler: {error}") from error
-    finally:
-        client.cancel(futures)
-    return [results[future.key] for future in futures]
+class ClusterPool:
+    def __init__(self, client: Client) -> None:
+        self._client, self._threads, self._counted_at = client, 1, -math.inf
+
+    def threads(self) -> int:
+        if time.monotonic() > self._counted_at + RECOUNT_SECONDS:
+            self._threads, self._counted_at = max(1, sum(self._client.nthreads().values())), time.monotonic()
+        return self._threads
+
+    def submit(self, title: str, tasks: Sequence[Task[Any]]) -> list[Future]:
+        name = title.replace(" ", "_").lower()  # Dask shows tasks, and learns how long they take, by this prefix
+        if any(task.needs for task in tasks):
+            return self._client.compute([in_graph(task.call, task.needs, name) for task in tasks])
+        # An idle worker starts on a task as soon as it is submitted. Without a timeout, ties go by submission too.
+        futures = {}
+        for k in sorted(range(len(tasks)), key=lambda k: -tasks[k].cost):
+            key, priority = f"{name}-{uuid.uuid4().hex}", float(tasks[k].cost)
+            futures[k] = self._client.submit(tasks[k].call, key=key, priority=priority, fifo_timeout="0ms")
+        return [futures[k] for k in range(len(tasks))]
+
+    def result(self, future: Future) -> Any:
+        try:
+            return future.result()
+        except (KilledWorker, CancelledError) as error:
+            raise OSError(f"The cluster lost a task again and again, or lost its scheduler: {error}") from error
+
+    def cancel(self, futures: list[Future]) -> None:
+        if futures:
+            self._client.cancel(futures)

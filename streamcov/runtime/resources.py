@@ -2,12 +2,22 @@
 
 import ctypes
 import platform
-import runpy
+import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, cast
+
+import psutil
+
+# The hard and soft limits of cgroups v1 and v2: the files that Dask's workers go by.
+CGROUP_LIMITS = (
+    "memory/memory.limit_in_bytes",
+    "memory/memory.soft_limit_in_bytes",
+    "memory.max",
+    "memory.high",
+    "memory.low",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,10 +30,14 @@ class Resources:
 
 @cache
 def memory_limit() -> int:
-    """What this process may use, cgroup limits included."""
-    # Dask's module for this stands alone, and importing its package would take a tenth of a small run.
-    package = cast(Any, find_spec("distributed"))
-    return runpy.run_path(str(Path(package.origin).with_name("system.py")))["MEMORY_LIMIT"]
+    """What this process may use. distributed knows it too, but importing that would take a tenth of a small run."""
+    limits = [psutil.virtual_memory().total]
+    if sys.platform == "linux":
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_RSS)[1])
+        for name in CGROUP_LIMITS:
+            with suppress(OSError, ValueError):  # absent, or "max"
+                limits.append(int(Path("/sys/fs/cgroup", name).read_text()))
+    return min(limit for limit in limits if limit > 0)
 
 
 def release_freed() -> None:

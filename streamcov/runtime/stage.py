@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcov.runtime.execute import BATCH_PER_THREAD, Executor, Task
+from streamcov.runtime.execute import WINDOW_PER_THREAD, Executor, Task
 from streamcov.runtime.panels import Panels, Workspace, WritablePanels
 from streamcov.runtime.plan import Chunks, Layout, Plan
 from streamcov.sources.mosaic import Part
@@ -59,5 +59,5 @@ def stage(source: Source, na_values: list[float], plan: Plan, workspace: Workspa
         tasks.append(Task(call, math.prod(part.shape), part.pieces if is_dask else ()))
     # An array in this process travels to a cluster inside its tasks, so send few at a time.
     travels = executor.resources.cluster and source.path is None and not is_dask
-    executor.run("Reading", tasks, per_thread=2 if travels else BATCH_PER_THREAD)
+    executor.run("Reading", tasks, per_thread=2 if travels else WINDOW_PER_THREAD)
     return panels

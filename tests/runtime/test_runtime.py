@@ -1,6 +1,7 @@
 """The answer does not depend on how the work is cut or where it runs, and memory stays within the budget."""
 
 import json
+import re
 import subprocess
 import sys
 from functools import partial
@@ -60,10 +61,10 @@ def test_a_plan_keeps_to_the_budget_and_to_whole_chunks(observations, variables,
     chunks = [Chunks(tuple(map(np.array, grid.edges)), grid.box_size(0)) for grid in (observations, variables)]
     layout = Layout(observations=chunks[0], variables=chunks[1], itemsize=4, read_itemsize=4, n=observations.size)
     try:
-        plan = make_plan(layout, Resources(threads, memory, cluster=cluster), with_codes=True)
+        plan = make_plan(layout, Resources(threads, memory, cluster=cluster), further_bytes=1)
     except streamcov.InputError as error:
-        memory = int(str(error).split("--memory ")[1].split("MB")[0]) * 10**6
-        plan = make_plan(layout, Resources(threads, memory, cluster=cluster), with_codes=True)
+        memory = int(re.search(r"(\d+)MB\W* or more", str(error))[1]) * 10**6
+        plan = make_plan(layout, Resources(threads, memory, cluster=cluster), further_bytes=1)
     assert plan.peak_bytes <= memory
     assert 3 * 4 * plan.observations.box_size(0) * plan.variables.box_size(0) <= plan.task_bytes
     for boxes, grid in ((plan.observations, observations), (plan.variables, variables)):
