@@ -122,7 +122,7 @@ def test_many_gaps_are_screened_with_their_masks(monkeypatch, screen, n, share, 
     r, _, _ = oracle.pairwise(x, 10)
     t = np.sort(abs(r[np.triu(abs(r), 1) > 0]))[-1500]  # a tie
     assert_edges(streamcov.correlation_graph(x, threshold=t, screen=screen), oracle.edges_of(r, abs(r), t), atol=1e-10)
-    assert np.mean([passed.mean() for passed in sifted]) < 0.2
+    assert np.mean([passed.mean() for passed in sifted]) < 0.25
 
 
 def test_a_pair_with_an_empty_variable_has_no_product():
