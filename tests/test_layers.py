@@ -12,7 +12,7 @@ import streamcov
 ROOT = Path(streamcov.__file__).parent
 LAYERS = [
     {"__main__"},
-    {"cli", "accessor", "__init__"},
+    {"cli", "accessor", "sklearn", "__init__"},
     {"api", "simulation"},
     {"pipeline"},
     {"estimators"},
@@ -23,7 +23,7 @@ LAYERS = [
     {"runtime"},
     {"sources"},
     {"kernels"},
-    {"options", "models"},
+    {"options", "models", "summary"},
     {"storage"},
     {"errors"},
 ]

@@ -4,12 +4,22 @@ Costs are in float64 multiply-adds of a matrix product, whose time a worker meas
 """
 
 import timeit
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from streamcov.errors import public
+from streamcov.options import Options, check_together
+from streamcov.pipeline.destination import Destination
 from streamcov.pipeline.job import Job
-from streamcov.runtime.execute import Task
+from streamcov.results.folder import check_out
+from streamcov.runtime.execute import Task, open_executor
+from streamcov.sources.source import Request
+from streamcov.storage import is_url, new_folder, remove
+from streamcov.summary import to_json
 
 VALUE_COST = 700  # reading, staging, describing and quantising one value
 CHUNK_COST = 1e7  # opening one
@@ -22,7 +32,7 @@ def _multiply_add_seconds() -> float:
     return min(timeit.repeat(lambda: x[0] @ x[1], number=2, repeat=8)) / (2 * 384**3)
 
 
-def outline(job: Job) -> dict[str, Any]:
+def _forecast(job: Job) -> dict[str, Any]:
     run, plan = job.run, job.run.plan
     read_tasks = len(plan.observations) * len(plan.variables)
     forecasts = {each.name: each.forecast(job.source, job.locations, run) for each in job.estimators}
@@ -31,7 +41,11 @@ def outline(job: Job) -> dict[str, Any]:
     tasks = (PASSES * read_tasks + sum(each.tasks for each in forecasts.values())) * run.executor.resources.cluster
     (unit,) = run.executor.run("Speed", [Task(_multiply_add_seconds)])
     seconds = FIXED_SECONDS + run.seconds["open"] + cost * unit / plan.threads + tasks * TASK_SECONDS
-    return job.heading() | {
+    return {
+        "n": plan.n,
+        "p": plan.p,
+        "input": job.source.identity(),
+        "preparation": to_json(job.recipe.record),
         "chunks": plan.chunks,
         "reads_per_chunk": 1,
         "read_tasks": read_tasks,
@@ -44,3 +58,13 @@ def outline(job: Job) -> dict[str, Any]:
         **{name: each.facts for name, each in forecasts.items()},
         "expected_seconds": round(seconds, 1),
     }
+
+
+def dry_run(data: Any, names: tuple[str, ...], out: Path, options: Options) -> dict[str, Any]:
+    check_together(options)
+    check_out(out)
+    spool = Destination(None, None if is_url(options.scratch) else options.scratch)  # for input that must be copied
+    with open_executor(options) as executor, ExitStack() as stack:
+        stack.callback(remove, spool.path)
+        request = Request(options, partial(new_folder, spool.path), executor.resources.memory)
+        return public(_forecast(Job.of(data, names, out, request, executor)))

@@ -9,15 +9,14 @@ import numpy as np
 import pandas as pd
 
 from streamcov.errors import public
+from streamcov.estimators.base import Run
 from streamcov.kernels.checksum import checksum
 from streamcov.options import RUNNING, TABLES, Options, declarations
 from streamcov.prepared.recipe import Recipe
 from streamcov.results.recorded import files_in
-from streamcov.runtime.execute import Executor
 from streamcov.runtime.grid import spans
 from streamcov.runtime.journal import digest
 from streamcov.runtime.panels import Panels
-from streamcov.runtime.plan import Plan
 from streamcov.sources.files import expand, files_behind, patterns_in
 from streamcov.sources.source import Source
 from streamcov.storage import stamps
@@ -61,9 +60,9 @@ def _checksums(values: Panels, panel: slice, first_rows: int) -> tuple[int, int]
     return int(checksum(bits, panel.start, 0, first_rows)), int(checksum(bits, panel.start, first_rows, bits.shape[1]))
 
 
-def of_values(values: Panels, first_rows: int, plan: Plan, executor: Executor) -> tuple[str, str]:
+def of_values(values: Panels, first_rows: int, run: Run) -> tuple[str, str]:
     """Of the first rows, and of them all."""
-    panels = spans(0, values.variables.size, plan.whole_variables(values.rows.size))
+    panels = spans(0, values.variables.size, run.plan.whole_variables(values.rows.size))
     calls = [partial(_checksums, values, panel, min(first_rows, values.rows.size)) for panel in panels]
-    first, rest = np.array(executor.run_small("Checksum", calls), np.uint64).sum(axis=0).tolist()
+    first, rest = np.array(run.executor.run_small("Checksum", calls), np.uint64).sum(axis=0).tolist()
     return f"{first:016x}", f"{(first + rest) % 2**64:016x}"

@@ -1,6 +1,7 @@
 """The steps of one run: open and plan, stage, prepare, and run each estimator."""
 
 import time
+import uuid
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cache, cached_property
@@ -8,6 +9,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from streamcov.errors import InputError
@@ -23,7 +25,7 @@ from streamcov.prepared.preparing import prepare
 from streamcov.prepared.recipe import Recipe, make_recipe
 from streamcov.prepared.steps import Steps
 from streamcov.prepared.variables import CONSTANT, EMPTY, Variables
-from streamcov.results import folder, store
+from streamcov.results import store
 from streamcov.runtime.execute import Executor
 from streamcov.runtime.journal import Journal
 from streamcov.runtime.overflow import Overflow
@@ -36,12 +38,12 @@ from streamcov.sources.opening import open_source
 from streamcov.sources.order import Order
 from streamcov.sources.source import CONTIG, POSITION, Request, Source
 from streamcov.storage import as_path, free_disk
+from streamcov.summary import FORMAT_VERSION, Genome, Identity, Input, Missing, Rows, Skipped, Summary, Update
 
 # In the order that they run. The graph is first because it alone can still be refused, and takes most of the time.
 ESTIMATORS: tuple[Estimator, ...] = (GraphEstimator(), BandEstimator())
 DEFAULT_MAX_OUTPUT = 20_000_000_000
 LIBRARIES = ("streamcov", "numpy", "numba", "dask", "zarr", "xarray")
-Summary = dict[str, Any]
 
 
 @cache
@@ -53,9 +55,9 @@ def _why_afresh(target: Target) -> str | None:
     """For an update that does not find the earlier rows at the start of its own."""
     if not target.updated or target.appended:
         return None
-    if "values" not in target.updated.summary["identity"]:
+    if not target.updated.facts.identity.values:
         return "a raised graph keeps no state"
-    if (made_by := target.updated.summary["versions"]["streamcov"]) != versions()["streamcov"]:
+    if (made_by := target.updated.facts.made_by) != versions()["streamcov"]:
         return f"the result was that of streamcov {made_by}"
     return "the earlier rows have changed"
 
@@ -89,10 +91,6 @@ class Job:
         for note in (*source.notes, *recipe.notes):
             run.note(note)
         return job
-
-    def heading(self) -> Summary:
-        plan = self.run.plan
-        return {"n": plan.n, "p": plan.p, "input": self.source.identity(), "preparation": self.recipe.record}
 
     @cached_property
     def locations(self) -> Locations | None:
@@ -135,61 +133,63 @@ class Job:
             effective_n=effective,
         )
 
-    def compute(self, variables: Variables, steps: Steps, target: Target) -> Summary:
+    def compute(self, variables: Variables, steps: Steps, target: Target, identity: Identity) -> Summary:
         """Build the result, and give its summary."""
         data, run = self._prepared(variables, steps), self.run
-        summary = {"format_version": folder.FORMAT_VERSION, **self.heading(), **_described(data, run.executor)}
-        found, per_variable = [], dict[str, Any]()
+        patterns = left_in(self.recipe, variables, data.correlations.data, run.executor) if data.ordered else {}
+        found, fields, per_variable = [], dict[str, Any](), dict[str, Any]()
         for estimator in self.estimators:
             found.append(findings := estimator.compute(data, run, target))
             store.write_group(target.result, estimator.name, findings.curves)
-            summary |= findings.summary
+            fields |= findings.summary
             per_variable |= findings.per_variable
         release_freed()  # with many variables, writing their labels needs the room
         store.write_variables(target.result, self.source, variables, per_variable)
-        if target.updated:
-            summary["update"] = self._update(target, found[0])
-        declared = declarations(tuple(each.name for each in self.estimators))
-        return summary | {
-            "reused_tasks": run.executor.journal.reused if run.executor.journal else 0,
-            "notes": run.notes,
-            "options": {name: value for name, value in run.options.recorded().items() if name in declared},
-            "versions": versions(),
-            "seconds": run.seconds,
-        }
 
-    def _update(self, target: Target, slowest: Findings) -> Summary:
-        assert target.updated
+        missing = variables.n - variables.records["count"][variables.used].astype(int)
+        declared = declarations(tuple(each.name for each in self.estimators))
+        return Summary(
+            format_version=FORMAT_VERSION,
+            n=variables.n,
+            p=variables.p,
+            input=Input(**self.source.identity()),
+            preparation=self.recipe.record,
+            effective_n=data.effective_n.value,
+            effective_n_factors=data.effective_n.factors,
+            rows=Rows(**asdict(data.effective_n.order), sorted=self.recipe.order is not None),
+            left_in=patterns,
+            skipped=Skipped(empty=np.sum(variables.status == EMPTY), constant=np.sum(variables.status == CONSTANT)),
+            missing=Missing(values=int(missing.sum()), variables=int(np.count_nonzero(missing))),
+            genome=_genome(self.source) if self.source.genotypes else None,
+            variance_ratio=_variance_ratio(data),
+            **fields,
+            update=self._update(target, found[0]),
+            reused_tasks=run.executor.journal.reused if run.executor.journal else 0,
+            notes=run.notes,
+            options={name: value for name, value in run.options.recorded().items() if name in declared},
+            versions=versions(),
+            seconds=run.seconds,
+            identity=identity,
+            run_id=uuid.uuid4().hex,
+        )
+
+    def _update(self, target: Target, slowest: Findings) -> Update | None:
+        if not target.updated:
+            return None
         if why := slowest.why_afresh or _why_afresh(target):
             self.run.note(f"The update computed everything again, because {why}.")
-        return {"earlier_n": target.updated.summary["n"], "shortcut": not why, "reason": why, **slowest.changes}
+        return Update(earlier_n=target.updated.facts.n, incremental=not why, reason=why, **slowest.changes)
 
 
-def _described(data: PreparedData, executor: Executor) -> Summary:
-    """What the summary says of the data themselves."""
-    variables, effective = data.variables, data.effective_n
-    missing = variables.n - variables.records["count"][variables.used].astype(int)
-    return {
-        "effective_n": effective.value,
-        "effective_n_factors": effective.factors,
-        "rows": asdict(effective.order) | {"sorted": data.recipe.order is not None},
-        "left_in": left_in(data.recipe, variables, data.correlations.data, executor) if data.ordered else {},
-        "skipped": {
-            "empty": int((variables.status == EMPTY).sum()),
-            "constant": int((variables.status == CONSTANT).sum()),
-        },
-        "gaps": {"values": int(missing.sum()), "variables": int((missing > 0).sum())},
-        **_for_hints(data),
-    }
+def _genome(source: Source) -> Genome:
+    positions = pd.Series(source.labels()[POSITION].values).groupby(source.labels()[CONTIG].values)
+    return Genome(longest_bp=int((positions.max() - positions.min()).max()))
 
 
-def _for_hints(data: PreparedData) -> Summary:
-    source, labels = data.source, data.source.labels()
-    if source.genotypes:
-        positions = pd.Series(labels[POSITION].values).groupby(labels[CONTIG].values)
-        return {"genome": {"longest_bp": int((positions.max() - positions.min()).max())}}
-    is_on_globe = data.locations and data.locations.on_sphere and "columns" not in source.details
-    if len(source.variable_dims) > 1 or is_on_globe:
-        return {}  # a field has one unit
+def _variance_ratio(data: PreparedData) -> float | None:
+    """None for genotypes and fields, which have one unit."""
+    is_on_globe = data.locations and data.locations.on_sphere and "columns" not in data.source.details
+    if data.source.genotypes or len(data.source.variable_dims) > 1 or is_on_globe:
+        return None
     deviations = data.variables.deviation()[data.variables.used]
-    return {"variance_ratio": min(float(deviations.max()) / float(deviations.min()), 1e150) ** 2}
+    return min(float(deviations.max()) / float(deviations.min()), 1e150) ** 2

@@ -12,16 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError, lacks_secret
+from streamcov.estimators.band.estimator import BandEstimator
+from streamcov.estimators.graph.estimator import GraphEstimator
 from streamcov.options import Options, declarations, parse_options
 from streamcov.pairs.tile import triangle
 from streamcov.pipeline import identity
+from streamcov.pipeline.destination import Destination
 from streamcov.pipeline.job import Job
-from streamcov.pipeline.launch import Destination, carry_out, carry_out_raise, open_job
+from streamcov.pipeline.launch import carry_out, open_job
+from streamcov.pipeline.republish import republish
 from streamcov.prepared.correlations import Correlations
 from streamcov.prepared.steps import Steps
 from streamcov.prepared.variables import Variables
 from streamcov.results import folder
-from streamcov.results.recorded import files_in, input_paths, recorded_options
+from streamcov.results.recorded import files_in, recorded_options
 from streamcov.results.stored import InputLost, Stored
 from streamcov.runtime.execute import Task, open_executor
 from streamcov.runtime.grid import compact, spans
@@ -34,7 +38,7 @@ TILE_WIDTH = 512  # with missing values a tile has a dozen float64 arrays, which
 
 @contextmanager
 def _staged(data: Any, options: Options) -> Iterator[tuple[Job, Variables, Steps]]:
-    temporary = Destination(None, None)
+    temporary = Destination(None)
     with folder.claim(temporary.path) as held, open_executor(options) as executor:
         job, workspace = open_job(data, (), held, options, executor)
         yield job, *job.stage(workspace, held.new_scratch)
@@ -46,15 +50,15 @@ def _changed(stored: Stored) -> InputError:
 
 def _check_values(stored: Stored, data: Any, options: Options) -> None:
     """By their checksum, unless the files are untouched."""
-    known = stored.summary["identity"]
-    if known.get("files") and identity.of_files(data, options) == known["files"]:
+    known = stored.facts.identity
+    if known.files and identity.of_files(data, options) == known.files:
         return
     with _staged(data, options) as (job, variables, steps):
-        recipe, values, expected = job.recipe, steps.staged, known.get("staged")
+        recipe, values, expected = job.recipe, steps.staged, known.staged
         # Before 0.3.0 there was only the checksum of the prepared values, which are exact if they are ranks.
         if not (expected or recipe.regression or options.resample or recipe.order is not None):
-            values, expected = variables.values, known.get("values")
-        if expected and identity.of_values(values, 0, job.run.plan, job.run.executor)[1] != expected:
+            values, expected = variables.values, known.values
+        if expected and identity.of_values(values, 0, job.run)[1] != expected:
             raise _changed(stored)
 
 
@@ -74,7 +78,7 @@ class InputReader:
 
     def _unchanged_input(self, stored: Stored, names: tuple[str, ...]) -> tuple[Any, dict[str, Any]]:
         """The data, and the result's options for those estimators."""
-        recorded, paths = recorded_options(stored.summary), input_paths(stored.summary)
+        recorded, paths = recorded_options(stored.facts), stored.facts.input.paths
         options = {name: recorded[name] for name in declarations(names) if name not in NOT_AGAIN} | self.tables
         options |= {"not_missing": "all", "labels": options["labels"] or "none"}  # the first run settled any doubt
         paths = [] if lacks_secret(paths) and self.data is not None else paths
@@ -104,7 +108,7 @@ class InputReader:
         return matrix
 
     def band(self, stored: Stored, **changes: Any) -> Stored:
-        names, temporary = ("band",), Destination(None, None)
+        names, temporary = (BandEstimator.name,), Destination(None)
         data, options = self._unchanged_input(stored, names)
         options |= {"max_output": free_disk(Path(tempfile.gettempdir())) // 2, **changes}
         other = carry_out(data, names, temporary, parse_options(options, names), self)
@@ -112,5 +116,5 @@ class InputReader:
         return other
 
     def raised(self, stored: Stored, out: Any, **options: Any) -> Stored:
-        parsed = parse_options(options, ("graph",))
-        return carry_out_raise(stored, ("graph",), Destination(out, parsed.scratch), parsed)
+        parsed = parse_options(options, names := (GraphEstimator.name,))
+        return republish(stored, names, Destination(out, parsed.scratch), parsed)

@@ -17,6 +17,7 @@ from streamcov.sources.binning import bin_starts, is_local
 from streamcov.sources.limits import FEWEST_OBSERVATIONS, OBSERVATION_BYTES, check_memory, check_size
 from streamcov.sources.order import clock, time_order
 from streamcov.sources.source import Request, Source
+from streamcov.summary import Preparation
 
 Floats = NDArray[np.float64]
 REGRESSOR_BYTES = 40  # for each value of the design, while it is made orthonormal
@@ -64,7 +65,7 @@ class Recipe:
     ranks: bool
     staged_dtype: np.dtype[Any]
     min_overlap: int
-    record: dict[str, Any]
+    record: Preparation
     notes: tuple[str, ...]
 
     @property
@@ -73,7 +74,7 @@ class Recipe:
 
     @property
     def changes_values(self) -> bool:
-        return bool(self.ranks or self.regression or self.record["resample"])
+        return bool(self.ranks or self.regression or self.record.resample)
 
     @property
     def dtype(self) -> np.dtype[Any] | None:
@@ -150,13 +151,13 @@ def make_recipe(source: Source, request: Request) -> Recipe:
     min_overlap = options.min_overlap or min(10, max(3, n // 2))
     if min_overlap > n:
         raise InputError(f"--min-overlap {min_overlap} is more than the {n:,} observations. Lower it.")
-    record = {name: getattr(options, name) for name in ("resample", "detrend", "standardize", "method", "missing")}
-    record |= {
-        "anomalies": list(options.anomalies),
-        "covariates": covariates.names,
-        "regressors": regressors,
-        "min_overlap": min_overlap,
-    }
+    record = Preparation(
+        **{name: getattr(options, name) for name in ("resample", "detrend", "standardize", "method", "missing")},
+        anomalies=list(options.anomalies),
+        covariates=covariates.names,
+        regressors=regressors,
+        min_overlap=min_overlap,
+    )
     return Recipe(
         n=n,
         shape=shape,

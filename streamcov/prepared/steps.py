@@ -69,7 +69,7 @@ class Steps:
     def of(cls, staged: Panels, recipe: Recipe, workspace: Workspace) -> "Steps":
         bins, order = (None if rows is None else workspace.matrix(rows[None]) for rows in (recipe.bins, recipe.order))
         regression = SharedRegression.of(recipe.regression, workspace) if recipe.regression else None
-        return cls(staged, recipe.n, bins, order, bool(recipe.record["resample"]), recipe.ranks, regression)
+        return cls(staged, recipe.n, bins, order, bool(recipe.record.resample), recipe.ranks, regression)
 
     @property
     def precision(self) -> float:

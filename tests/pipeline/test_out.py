@@ -65,7 +65,7 @@ def test_a_result_with_added_files_is_not_overwritten(tmp_path, name):
 def test_an_earlier_result_stays_whole_until_its_replacement_is_complete(tmp_path):
     earlier = streamcov.run(W, tmp_path, threshold=0.5)
     before = contents(tmp_path)
-    with pytest.raises(streamcov.InputError, match="--overwrite"):
+    with pytest.raises(streamcov.InputError, match="overwrite=True"):
         streamcov.run(B, tmp_path)
     with pytest.raises(streamcov.InputError, match="max-output"):
         streamcov.run(W, tmp_path, threshold=0.01, max_output="1kB", overwrite=True)

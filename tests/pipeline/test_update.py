@@ -56,7 +56,7 @@ def test_new_rows_that_make_edges_out_of_nothing(tmp_path_factory, seed, added, 
     [
         ({}, None),
         ({"threshold": "r2:0.1", "min_distance": 2, "taper": "linear", "memory": "64MB"}, None),
-        ({"gaps": True}, "gaps"),
+        ({"gaps": True}, "missing values"),
         ({"edited": True}, "earlier rows have changed"),
         ({"detrend": True}, "prepared"),
         ({"method": "spearman"}, "prepared or ranked"),

@@ -165,7 +165,7 @@ def test_a_range_on_a_curvilinear_grid_skips_the_rest_of_its_box():
     [
         ({"select": "depth=0:9"}, "cannot find 'depth'.*level"),
         ({"select": "level=70:80"}, "leaves nothing along level"),
-        ({"select": "time=spring"}, "Cannot read --select"),
+        ({"select": "time=spring"}, "Cannot read select="),
         ({"select": "22:1-9"}, "has no contigs"),
         ({"maf": 0.1}, "for genotype files"),
         ({"long": "a,b,c"}, "for tables"),
@@ -178,7 +178,7 @@ def test_a_range_on_a_curvilinear_grid_skips_the_rest_of_its_box():
 def test_wrong_options(options, message):
     with pytest.raises(streamcov.InputError, match=message):
         streamcov.run(field(), **options)
-    with pytest.raises(streamcov.InputError, match="--anomalies needs the times"):
+    with pytest.raises(streamcov.InputError, match="`anomalies` needs the times"):
         streamcov.run(B, anomalies="month")
 
 

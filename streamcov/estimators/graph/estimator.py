@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
+from msgspec import structs
 
 from streamcov.errors import InputError
 from streamcov.estimators.base import Findings, Forecast, Run, Target
@@ -53,6 +54,7 @@ from streamcov.results.store import labelled
 from streamcov.results.stored import Stored
 from streamcov.sources.locations import Locations
 from streamcov.sources.source import CONTIG, POSITION, Source
+from streamcov.summary import AllRejected, GraphSummary, RaisedFrom
 
 ROW_COST = 0.1  # of a back end's unit of cost, for each row, in float64 multiply-adds
 SIFTING_COST = 4  # of a pair
@@ -132,7 +134,7 @@ def _build(context: Context) -> Findings:
     if ranked:
         screen, tasks = ranked.screen, part_tasks(list_parts(ranked.folder), collector)
     elif isinstance(update, IncrementalUpdate):
-        (screen, tasks), state = update.tasks(context, rule.t, collector, folder), update.earlier.summary["state"]
+        (screen, tasks), state = update.tasks(context, rule.t, collector, folder), update.state
     else:
         if floor := floor_to_keep(context, sample):
             begin_state(context, folder)
@@ -154,36 +156,34 @@ def _build(context: Context) -> Findings:
     counts = np.append(tally.counts[0] + np.round(sample.short[~exact] * sample.scale).astype(int), tally.counts)
     curves = (curves or xr.Dataset()).assign(edges=("threshold", counts), chance=("threshold", chance))
     curves = curves.assign_coords(threshold=sample.thresholds, sampled=("threshold", ~exact))
-    summary: dict[str, Any] = {
-        "threshold": rule.t,
-        "r2": None if context.nodes.score.columns else rule.t**2,
-        "rule": str(options.threshold),
-        "score": options.score,
-        "edges": int(tally.counts[0]),
-        "not_significant": int(tally.others[NOT_SIGNIFICANT]),
-        "too_near": int(tally.others[TOO_NEAR]),
-        "rejected_kept": kept,
-        "between_contigs": int(tally.others[BETWEEN_CONTIGS]),
-        "unit": locations and locations.unit,
-        "min_distance": options.min_distance,
-        "chance_edges": float(chance[exact][0]),
-        "chance_resolution": resolution,
-        "columns": list(context.columns),
-        "screen": screen,
-        "bytes": int(tally.others[BYTES]),
-        "all_rejected": all_rejected(
-            maps, lambda: Labels(labelled(data.source, {"status": data.variables.status})["status"])
-        ),
-    }
-    if rule.significance and rule.t > (own := context.critical(rule.tail)):
-        summary |= {"rule": "number", "raised_from": {"rule": summary["rule"], "threshold": own}, "rejected_at": rule.t}
-    context.run.output_bytes -= summary["bytes"]
-    return Findings(
-        {"graph": summary} | ({"state": state} if state else {}),
-        curves,
-        maps,
-        update if isinstance(update, str) else None,
+    summary = GraphSummary(
+        threshold=rule.t,
+        r2=None if nodes.score.columns else rule.t**2,
+        rule=str(options.threshold),
+        score=options.score,
+        edges=tally.counts[0],
+        not_significant=tally.others[NOT_SIGNIFICANT],
+        too_near=tally.others[TOO_NEAR],
+        rejected_kept=kept,
+        between_contigs=tally.others[BETWEEN_CONTIGS],
+        unit=locations.unit if locations else None,
+        min_distance=options.min_distance,
+        chance_edges=chance[exact][0],
+        chance_resolution=resolution,
+        columns=list(context.columns),
+        screen=screen,
+        bytes=tally.others[BYTES],
+        all_rejected=AllRejected(**all_rejected(maps, partial(_labels, data))),
     )
+    if rule.significance and rule.t > (own := context.critical(rule.tail)):  # by --raise-to
+        raised_from = RaisedFrom(rule=summary.rule, threshold=own)
+        summary = structs.replace(summary, rule="number", raised_from=raised_from, rejected_at=rule.t)
+    context.run.output_bytes -= int(summary.bytes)
+    return Findings({"graph": summary, "state": state}, curves, maps, update if isinstance(update, str) else None)
+
+
+def _labels(data: PreparedData) -> Labels:
+    return Labels(labelled(data.source, {"status": data.variables.status})["status"])
 
 
 def _changes(updated: Stored, degree: Any, context: Context) -> dict[str, int]:

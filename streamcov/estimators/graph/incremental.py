@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +28,7 @@ from streamcov.runtime.execute import Task
 from streamcov.runtime.grid import spans
 from streamcov.runtime.panels import Panels, lookup
 from streamcov.storage import copy, load_arrays, save_array
+from streamcov.summary import State
 
 T = TypeVar("T")
 LENGTHS = "lengths.npy"
@@ -93,12 +94,13 @@ def _rechecked(reducer: Reducer[T], score: Score, grown: Panels, t: float, name:
 @dataclass(frozen=True, slots=True)
 class IncrementalUpdate:
     earlier: Stored
+    state: State
     grown: NDArray[np.bool_]  # by position
 
     @classmethod
     def of(cls, context: Context, earlier: Stored, t: float) -> "IncrementalUpdate | str":
         """Or why there is none."""
-        state = earlier.summary.get("state")
+        state = earlier.facts.state
         if reason := obstacle(context):
             return reason
         if not state:
@@ -106,15 +108,15 @@ class IncrementalUpdate:
         then = load_arrays(earlier.folder / STATE / LENGTHS)
         with np.errstate(all="ignore"):
             growth = (_lengths(context) / then) ** 2 - 1 + 1e-9
-        grown = ((state["floor"] + growth) >= t * (1 + growth)) | (then == 0)
+        grown = ((state.floor + growth) >= t * (1 + growth)) | (then == 0)
         if grown[context.data.variables.used].mean() > MOST_GROWN:
-            return f"the rows added since n = {state['n']:,} could move too many pairs"
-        return cls(earlier, grown)
+            return f"the rows added since n = {state.n:,} could move too many pairs"
+        return cls(earlier, state, grown)
 
     def tasks(self, context: Context, t: float, reducer: Reducer[T], folder: Path) -> tuple[str, list[Task[T]]]:
         """The screen's name, and tasks that give the reducer every pair that reaches t. The state is carried over."""
         variables, score, state = context.data.variables, context.nodes.score, self.earlier.folder / STATE
-        parts = checked_parts(state, self.earlier.summary["state"]["pairs"])
+        parts = checked_parts(state, self.state.pairs)
         copy(state, folder / STATE)
         tasks = part_tasks(parts, partial(_rechecked, reducer, score, variables.workspace.table(self.grown), t))
         if not self.grown[variables.used].any():
@@ -125,5 +127,5 @@ class IncrementalUpdate:
         return screen.name, sweep_tasks("grown", tiles, nodes, screen, t, reducer) + tasks
 
 
-def state_summary(context: Context, floor: float, folder: Path) -> dict[str, Any]:
-    return {"n": context.data.variables.n, "floor": floor, "pairs": count_edges(list_parts(folder / STATE))}
+def state_summary(context: Context, floor: float, folder: Path) -> State:
+    return State(n=context.data.variables.n, floor=floor, pairs=count_edges(list_parts(folder / STATE)))

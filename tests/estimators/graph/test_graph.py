@@ -128,7 +128,7 @@ def test_fwer_discounts_skewed_variables():
 @pytest.mark.parametrize("p", [300, 4000])
 def test_a_graph_past_max_output_is_refused_with_the_choices(tmp_path, p):
     x = chain(30, p) + 2 * np.random.default_rng(0).standard_normal((30, 1))
-    with pytest.raises(streamcov.InputError, match="larger than --max-output") as refusal:
+    with pytest.raises(streamcov.InputError, match="larger than `max_output`") as refusal:
         streamcov.run(x, tmp_path / "out", threshold=0.3, max_output="20kB")
     table = {float(row.split()[0]): row.split()[1] for row in str(refusal.value).splitlines()[2:]}
     assert int(table[0.7].replace(",", "")) == pytest.approx(len(oracle.edges(x, 0.7)[0]), rel=0.15)
@@ -138,7 +138,7 @@ def test_a_graph_past_max_output_is_refused_with_the_choices(tmp_path, p):
 def test_edges_that_the_sample_misses_still_count_against_max_output():
     x = np.random.default_rng(0).standard_normal((40, 30_000))
     x[:, 1:3000:2] = x[:, :3000:2]
-    with pytest.raises(streamcov.InputError, match="larger than --max-output"):
+    with pytest.raises(streamcov.InputError, match="larger than `max_output`"):
         streamcov.correlation_graph(x, threshold=0.99, max_output="10kB")
     assert streamcov.correlation_graph(x, threshold=0.99, max_output="30kB").n_edges == 1500
 

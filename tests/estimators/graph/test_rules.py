@@ -122,7 +122,7 @@ def test_a_variable_that_is_constant_within_a_split_adds_no_nan(score):
 def test_cv_and_the_other_scores_need_complete_data_or_filled_gaps():
     x = with_gaps(chain(60, 20), 0.1)
     for options in ({"threshold": "cv"}, {"threshold": 1, "score": "covariance"}):
-        with pytest.raises(InputError, match="--missing mean"):
+        with pytest.raises(InputError, match='missing="mean"'):
             correlation_graph(x, **options)
     filled = np.where(np.isnan(x), np.nanmean(x, axis=0), x)
     assert_cv(correlation_graph(x, threshold="cv", missing="mean"), filled)
@@ -207,7 +207,7 @@ def test_fdr_at_any_level_and_size(seed, n, p, level, rho):
 @pytest.mark.parametrize("p", [100, 2000])
 def test_a_rule_that_picks_too_large_a_graph_shows_the_choices(rule, p, tmp_path):
     x = chain(50, p) + 3 * np.random.default_rng(0).standard_normal((50, 1))
-    with pytest.raises(InputError, match=r"(?s)larger than --max-output.*threshold +edges +size\n.*0\.99"):
+    with pytest.raises(InputError, match=r"(?s)larger than `max_output`.*threshold +edges +size\n.*0\.99"):
         correlation_graph(x, tmp_path / "out", threshold=rule, max_output="10kB")
     assert not (tmp_path / "out").exists()
 
@@ -262,8 +262,8 @@ def test_a_threshold_is_raised_without_the_data(cli, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"score": "adaptive"}, "Give --threshold cv, or a number"),
-        ({"splits": 5}, "Give --threshold cv too"),
+        ({"score": "adaptive"}, 'Give threshold="cv", or a number'),
+        ({"splits": 5}, 'Give threshold="cv" too'),
         ({"threshold": "cv", "splits": [[0, 8]]}, "row numbers from 0 to 7"),
         ({"threshold": "cv", "splits": [[0]]}, "from 2 to 6"),
         ({"threshold": "density:2"}, "cannot be"),

@@ -197,5 +197,5 @@ def test_a_raised_graph_is_reproduced_by_update_and_by_its_command(cli, tmp_path
     np.save(path, x)
     expected = correlation_graph(path, threshold=rule, ordered="no").above(0.6).edges
     pd.testing.assert_frame_equal(streamcov.update(tmp_path / "raised").graph.edges, expected)
-    with pytest.raises(InputError, match="--raise-to is for"):
+    with pytest.raises(InputError, match="`raise_to` is for"):
         correlation_graph(x, threshold=0.5, raise_to=0.6)
