@@ -42,6 +42,7 @@ def test_products_of_levels_are_exact(instructions, n, left, right):
     np.testing.assert_allclose(sums[:right, :left], 1 + levels[left:] @ levels[:left].T, rtol=2e-7, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not compiled_sets(), reason="LLVM builds for the host's architecture")
 @pytest.mark.parametrize(
     ("cpu", "features", "instructions"),

@@ -67,7 +67,7 @@ def test_an_earlier_result_stays_whole_until_its_replacement_is_complete(tmp_pat
     before = contents(tmp_path)
     with pytest.raises(streamcov.InputError, match="overwrite=True"):
         streamcov.run(B, tmp_path)
-    with pytest.raises(streamcov.InputError, match="max-output"):
+    with pytest.raises(streamcov.InputError, match="max_output"):
         streamcov.run(W, tmp_path, threshold=0.01, max_output="1kB", overwrite=True)
     assert contents(tmp_path) == before
 

@@ -30,6 +30,7 @@ def test_climate_graphs(data_folder, name, var, shape, skipped, effective_n, t, 
     assert result.effective_n == pytest.approx(effective_n, rel=0.03)
 
 
+@pytest.mark.slow
 def test_the_default_threshold_of_sea_surface_temperatures(data_folder):
     graph = streamcov.correlation_graph(data_folder / "climate/sst.mnmean.nc", effective_n=75.5)
     assert graph.threshold == pytest.approx(0.6346, abs=2e-4)
@@ -54,6 +55,7 @@ def test_chromosome_22(chromosome_22):
     assert (default.effective_n, round(default.threshold, 4)) == (378, 0.3146)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options", "shape", "edges", "band"),
     [
@@ -158,6 +160,7 @@ def test_anomalies_shorten_the_band_of_sea_surface_temperatures(data_folder):
     assert band.tau == pytest.approx(8000, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["expression/Khan_xtrain.csv", "sensors/los_speed.csv"])
 def test_cross_validation_on_random_rows_keeps_every_pair(data_folder, name):
     assert streamcov.correlation_graph(data_folder / name, threshold="cv", effective_n="iid").threshold < 0.02

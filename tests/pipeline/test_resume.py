@@ -113,12 +113,14 @@ def long_job(tmp_path_factory):
     return command, base / "whole"
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments(long_job, tmp_path):
     command, whole = long_job
     kill_at_random([*command, "--scratch", tmp_path / "scratch"], tmp_path / "out", whole, kills=4, seed=0)
     assert not list((tmp_path / "scratch").iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_a_run_and_frees_its_lock(long_job, tmp_path, number):
     command = [*long_job[0], "-o", tmp_path]
@@ -132,6 +134,7 @@ def test_a_signal_stops_a_run_and_frees_its_lock(long_job, tmp_path, number):
     assert_same_result(tmp_path, long_job[1])
 
 
+@pytest.mark.slow
 def test_no_room_gives_one_message_and_the_run_resumes(long_job, tmp_path):
     command = [*long_job[0], "-o", tmp_path]
     limit = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))  # noqa: E731

@@ -259,6 +259,7 @@ with folder.claim(pathlib.Path(sys.argv[1])):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.formats
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK])
 def test_a_file_system_without_flock(tmp_path, monkeypatch, code):

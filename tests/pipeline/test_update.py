@@ -40,6 +40,7 @@ def test_appended_rows_take_the_shortcut_until_they_are_too_many(cli, tmp_path):
     assert json.loads(cli("update", out, "--json").stdout) == result.summary
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(1, 4), st.floats(0, 40), st.floats(0.12, 0.9))
 def test_new_rows_that_make_edges_out_of_nothing(tmp_path_factory, seed, added, size, t):
@@ -51,6 +52,7 @@ def test_new_rows_that_make_edges_out_of_nothing(tmp_path_factory, seed, added, 
     assert_edges(streamcov.update(out, x, no_report=True).graph, oracle.edges(x, t))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "reason"),
     [

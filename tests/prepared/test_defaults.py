@@ -35,6 +35,7 @@ INDEPENDENT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", ROWS)
 def test_dependent_or_heavy_tailed_rows_do_not_move_tau(rows):
     samples = [ROWS[rows](np.random.default_rng(seed)) @ MODEL_3.T for seed in range(20)]
@@ -43,6 +44,7 @@ def test_dependent_or_heavy_tailed_rows_do_not_move_tau(rows):
     assert plain == 5 if rows == "independent" else plain > 300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", INDEPENDENT)
 def test_independent_variables_get_no_edges(kind):
     graphs = [streamcov.correlation_graph(INDEPENDENT[kind](np.random.default_rng(seed))) for seed in range(6)]

@@ -34,6 +34,7 @@ def assert_same_graph(first, second):
     pd.testing.assert_frame_equal(first.edges, second.edges)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["frame", "csv", "transposed csv", "netcdf", "numbers"])
 def test_shuffled_dates_still_show_the_memory(tmp_path, form):
     frame = dated(slow(np.random.default_rng(0).standard_normal((700, 60))))
@@ -55,6 +56,7 @@ def test_shuffled_dates_still_show_the_memory(tmp_path, form):
     assert correlation_graph(mixed.to_numpy()).n_edges > 100
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(
     st.integers(0, 999),

@@ -26,6 +26,7 @@ def dummies(values):
     return pd.get_dummies(np.asarray(values)).to_numpy(float)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gaps", [0, 0.1])
 @pytest.mark.parametrize(
     ("cycle", "n", "freq", "calendar"),

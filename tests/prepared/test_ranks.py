@@ -39,6 +39,7 @@ def gappy(n, p, share):
     return x, spearman(x, min(10, n // 2))
 
 
+@pytest.mark.slow
 @every_screen
 @pytest.mark.parametrize(("n", "p", "share", "t"), [(200, 390, 0.005, 0.3), (70, 200, 0.2, 0.5), (14, 90, 0.3, 0.8)])
 def test_with_gaps_the_graph_is_pandas(screen, n, p, share, t):
@@ -47,6 +48,7 @@ def test_with_gaps_the_graph_is_pandas(screen, n, p, share, t):
     assert_edges(graph, oracle.edges_of(r, abs(r), t), atol=1e-10)
 
 
+@pytest.mark.slow
 @every_screen
 def test_gaps_cannot_hide_a_ranked_edge_from_the_screen(screen):
     @settings(max_examples=12)

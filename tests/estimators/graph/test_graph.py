@@ -28,6 +28,7 @@ def test_every_screen_gives_the_dense_graph(screen, n, p, t):
     assert_edges(graph, oracle.edges(x, t))
 
 
+@pytest.mark.slow
 @every_screen
 def test_tall_data_under_a_tight_budget(screen):
     x = chain(35_000, 390).astype("f4")
@@ -36,6 +37,7 @@ def test_tall_data_under_a_tight_budget(screen):
     assert_edges(graph, oracle.edges(x, 0.3))
 
 
+@pytest.mark.slow
 @every_screen
 def test_the_screen_never_loses_an_edge(screen):
     @settings(max_examples=30)
@@ -143,6 +145,7 @@ def test_edges_that_the_sample_misses_still_count_against_max_output():
     assert streamcov.correlation_graph(x, threshold=0.99, max_output="30kB").n_edges == 1500
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("screen", HERE)
 @pytest.mark.parametrize("memory", ["1GB", "64MB"])
 def test_a_screen_that_stops_early_keeps_edges_made_in_the_last_rows(monkeypatch, screen, memory):

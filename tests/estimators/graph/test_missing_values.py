@@ -28,6 +28,7 @@ def test_small_cases():
     assert correlations(marked, na_values=-9.9)[0, 1] == pytest.approx(0.9074852130, abs=1e-10)
 
 
+@pytest.mark.slow
 @every_screen
 @pytest.mark.parametrize(("n", "p", "share", "t"), [(1100, 400, 0.01, 0.25), (150, 900, 0.3, 0.4), (12, 130, 0.3, 0.8)])
 def test_pairwise_statistics_equal_pandas(screen, n, p, share, t):
@@ -37,6 +38,7 @@ def test_pairwise_statistics_equal_pandas(screen, n, p, share, t):
     assert_pairwise(streamcov.run(x, threshold=t, screen=screen, memory="64MB"), x, t)
 
 
+@pytest.mark.slow
 @every_screen
 def test_gaps_cannot_hide_an_edge_from_the_screen(screen):
     @settings(max_examples=20)
@@ -99,6 +101,7 @@ def test_under_fwer_a_pair_clears_the_threshold_of_its_own_overlap():
     assert graph.summary["not_significant"] > 1000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["1%", "30%", "outages", "rows"])
 def test_gaps_do_not_move_tau(kind):
     factor = np.linalg.cholesky(np.eye(500) + 0.25 * (oracle.lags(500) <= 4))
@@ -109,6 +112,7 @@ def test_gaps_do_not_move_tau(kind):
         assert streamcov.banded_covariance(with_gaps(x, chance[kind], seed)).tau == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("screen", [backend.name for backend in working_screens()])
 @pytest.mark.parametrize(("n", "share", "tails"), [(400, 0.3, 99), (1100, 0.7, 99), (500, 0.25, 2)])
 def test_many_gaps_are_screened_with_their_masks(monkeypatch, screen, n, share, tails):

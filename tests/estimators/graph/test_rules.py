@@ -45,6 +45,7 @@ def test_cv_equals_the_dense_curve(score, splits):
     assert graph.cv["threshold"][0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("score", "options"),
     [
@@ -64,6 +65,7 @@ def test_cv_across_tiles_starts_above_zero_and_ends_well_inside(score, options):
     assert oracle.cv_curve(x, below, graph.splits, score).min() > graph.cv.min()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("screen", [backend.name for backend in working_screens()])
 @pytest.mark.parametrize(("n", "splits"), [(131, None), (1700, [range(0, 1100), range(1100, 1200), range(1200, 1700)])])
 def test_one_sweep_screens_every_split(monkeypatch, screen, n, splits):
@@ -195,6 +197,7 @@ def test_density_sweeps_again_if_its_floor_was_too_high(monkeypatch):
     assert_strongest(correlation_graph(chain(100, 300), threshold="density:0.05"), chain(100, 300), 0.05)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(st.integers(0, 999), st.integers(12, 60), st.integers(2, 330), st.floats(0.001, 1), st.floats(0, 0.95))
 def test_fdr_at_any_level_and_size(seed, n, p, level, rho):
@@ -274,6 +277,7 @@ def test_wrong_calls(options, message):
         correlation_graph(B, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("screen", [backend.name for backend in working_screens()])
 @pytest.mark.parametrize(("n", "tails", "t"), [(300, 99, 1.5), (1100, 2, 1.2), (40, 5, 1.3), (200, 99, 6)])
 def test_the_adaptive_score_is_screened(screen, n, tails, t):

@@ -38,12 +38,14 @@ def seasons(n, p, seed=0):
     return xr.DataArray(x, {"time": pd.date_range("1980", periods=n, freq="MS")}, ("time", "site"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NULLS)
 def test_unrelated_series_get_no_edges(name):
     null = NULLS[name]
     assert sum(correlation_graph(null.data(seed, gaps), **null.options).n_edges for seed, gaps in enumerate(GAPS)) <= 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name, null in NULLS.items() if null.found])
 def test_planted_pairs_are_found_as_by_the_definition(name):
     null = NULLS[name]
@@ -55,6 +57,7 @@ def test_planted_pairs_are_found_as_by_the_definition(name):
     assert (graph.edges["i"] // 2 == graph.edges["j"] // 2).sum() / 50 >= null.found - 0.15
 
 
+@pytest.mark.slow
 @settings(max_examples=20)
 @given(
     st.integers(0, 999),
@@ -72,6 +75,7 @@ def test_any_memory_and_shape(seed, n, p, phi, distort, rule, ordered):
     assert_edges(graph, oracle_rule.edges(x, rule, 0.1, graph.effective_n, ordered=ordered))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rule", "gaps"), [("fwer", 0.05), ("fwer", 0), ("fdr", 0)])
 def test_the_graph_is_the_same_wherever_the_views_are_kept(monkeypatch, rule, gaps):
     data = seasons(240, 800)
