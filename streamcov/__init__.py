@@ -1,6 +1,5 @@
 """Banded covariances and exact correlation graphs for up to a million variables, out of core."""
 
-import gc
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -47,13 +46,7 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module("importlib.metadata").version(__name__)
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    if collecting := gc.isenabled():  # among the libraries' objects as they load, it would add a third to that time
-        gc.disable()
-    try:
-        return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'api')}"), name)
-    finally:
-        if collecting:
-            gc.enable()
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -16,7 +16,7 @@ import click
 import streamcov
 from streamcov.errors import InputError, public
 from streamcov.models import MODELS
-from streamcov.options import TABLES, UPDATING, declarations, flag_of
+from streamcov.options import DECLARED, TABLES, UPDATING, declarations, flag_of
 
 GRACE_SECONDS = 2
 FORMATS = "Zarr, NetCDF, .npy, PLINK .bed or .pgen, VCF, BCF, VCF Zarr, AnnData, 10x, CSV, TSV or Parquet"
@@ -70,14 +70,16 @@ def main() -> None:
     atexit.register(gc.freeze)
 
 
-def _parameter(option: Any) -> click.Option:
-    about, has_default = option.metadata, option.default not in (None, (), False) or option.name == "seed"
+def _parameter(name: str) -> click.Option:
+    option = DECLARED[name]
+    is_switch, has_default = option.default is False, option.default not in (None, ())
+    text = option.help + " Repeatable." * option.repeatable
     return click.Option(
-        [flag_of(option.name)],
-        is_flag=isinstance(option.default, bool) or None,  # False would make the value optional
-        multiple=about.get("repeatable", False),
-        metavar=about["form"],
-        help=about["help"] + (f" Default: {option.default}." if has_default else ""),
+        [flag_of(name)],
+        is_flag=is_switch or None,  # False would make the value optional
+        multiple=option.repeatable,
+        metavar=option.metavar,
+        help=f"{text} Default: {option.default}." if has_default and not is_switch else text,
     )
 
 
@@ -90,7 +92,7 @@ def _tell(summary: dict[str, Any], as_json: bool, quiet: bool) -> None:
         click.echo(describe_result(summary, with_notes=False))  # the notes were logged as they arose
 
 
-def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
+def _add_job(name: str, estimators: tuple[str, ...], text: str) -> None:
     @main.command(name, help=f"{text}\n\nINPUT is {FORMATS}. Several files, or a pattern, are joined.")
     @click.argument("data", metavar="INPUT...", nargs=-1, required=True)
     @click.option("-o", "--out", metavar="OUT", help="The folder for the result. Required, but for --dry-run.")
@@ -101,13 +103,13 @@ def _add_job(name: str, parts: tuple[str, ...], text: str) -> None:
         from streamcov.pipeline.entry import compute
         from streamcov.results.describe import describe_plan
 
-        result = compute(data, out, parts, options)
+        result = compute(data, out, estimators, options)
         if isinstance(result, dict):
             click.echo(json.dumps(result, indent=2) if as_json else describe_plan(result))
         else:
             _tell(result.summary, as_json, options["quiet"])
 
-    command.params += map(_parameter, declarations(parts).values())
+    command.params += map(_parameter, declarations(estimators))
 
 
 _add_job("run", ("band", "graph"), "Compute the band and the graph, and write a report.")
@@ -115,7 +117,7 @@ _add_job("band", ("band",), "Compute the banded covariance whose bandwidth minim
 _add_job("graph", ("graph",), "Find every pair of variables whose |r| reaches a threshold.")
 
 
-@main.command(params=[_parameter(declarations(())[name]) for name in (*UPDATING, *TABLES, "select")])
+@main.command(params=[_parameter(name) for name in (*UPDATING, *TABLES, "select")])
 @click.argument("out")
 @click.argument("data", metavar="[INPUT]...", nargs=-1)
 @as_json

@@ -13,8 +13,8 @@ PASSWORD = re.compile(r"(?<=://)[^/\s]*(?=@)")
 # A lone question mark may be a wildcard, but not on the web.
 QUERY = re.compile(r"""(https?://[^\s?]*\?|://[^\s?]*\?(?=\S*=))[^\s'"]*?(?=[.,:;)]*([\s'"]|$))""")
 
-# Our own flags, each with the words that can be its value, or with None if it is a switch. options.py adds its own.
-FLAGS: dict[str, list[str] | None] = {"--what": ["graph", "band", "rejected", "correlation"], "--parameter": []}
+# Our own flags, each with the words that can be its value, or with None if it is a switch. `options` adds its own.
+FLAGS: dict[str, tuple[str, ...] | None] = {"--what": ("graph", "band", "rejected", "correlation"), "--parameter": ()}
 NAMES = {"INPUT": "`data`", "streamcov update": "streamcov.update()"}
 QUOTED = r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w)"""
 WORD_START, WORD_END = r"(?<![^\s(])", r"(?=[.,:;)]*(?:\s|$))"

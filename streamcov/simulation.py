@@ -40,7 +40,30 @@ def _model(name: str, parameter: float | None) -> tuple[Model, float | None]:
 
 
 def true_covariance(model: str, p: int, parameter: float | None = None) -> NDArray[np.float64]:
-    """The dense p × p matrix that `simulate` draws from."""
+    """The covariance matrix that `simulate` draws from.
+
+    Parameters
+    ----------
+    model : str
+        The name of one of the models of `simulate`.
+    p : int
+        The number of variables.
+    parameter : float, optional
+        α of li-zou-1 or ρ of li-zou-2, both 0.5 by default. The other models have none.
+
+    Returns
+    -------
+    ndarray of shape (p, p)
+        The dense matrix.
+
+    Examples
+    --------
+    >>> import streamcov
+    >>> streamcov.true_covariance("li-zou-2", 3)
+    array([[1.  , 0.5 , 0.25],
+           [0.5 , 1.  , 0.5 ],
+           [0.25, 0.5 , 1.  ]])
+    """
     chosen, parameter = _model(model, parameter)
     check_fits(24 * p * p, "The matrix", "a smaller p")
     linked = p if chosen.rest_variance is None else p // 2
@@ -52,9 +75,34 @@ def true_covariance(model: str, p: int, parameter: float | None = None) -> NDArr
 def simulate(
     model: str, n: int, p: int, out: str | os.PathLike[str], parameter: float | None = None, seed: int = 0
 ) -> Path:
-    """Write a new Zarr store whose array `x` holds n observations of p variables, and give its path.
+    """Write Gaussian data with a known covariance to a new Zarr store.
 
-    `parameter` is α of li-zou-1 or ρ of li-zou-2, both 0.5 by default.
+    Parameters
+    ----------
+    model : str
+        One of the papers' models: "li-zou-1" (covariances fall as a power of the lag), "li-zou-2" (they are ρ to the
+        lag), "li-zou-3" (the true bandwidth is 5), "jiang-4.1" (half of the variables all have r = 0.3) or "jiang-4.2"
+        (half of them have a band of 10).
+    n, p : int
+        The numbers of observations and of variables. The data need not fit in memory.
+    out : str or path
+        The store to create. Nothing that exists is overwritten.
+    parameter : float, optional
+        α of li-zou-1 or ρ of li-zou-2, both 0.5 by default. The other models have none.
+    seed : int, default 0
+        The seed of the random numbers.
+
+    Returns
+    -------
+    Path
+        The store. Its float32 array ``x`` has the shape (n, p).
+
+    Examples
+    --------
+    >>> import streamcov
+    >>> store = streamcov.simulate("li-zou-3", n=500, p=200, out="x.zarr")
+    >>> streamcov.banded_covariance(store).tau
+    5
     """
     path, (chosen, parameter) = Path(out).expanduser(), _model(model, parameter)
     if not (0 < n <= MOST_OBSERVATIONS and 0 < p <= MOST_VARIABLES and seed >= 0):
