@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from streamcov.results.edges import checked_parts, list_parts, read_table
 from streamcov.results.folder import CHANGES
 from streamcov.results.formats import write_parquet
+from streamcov.results.labels import as_arrays, with_labels
 from streamcov.results.stored import Stored
 from streamcov.storage import replacing
 
@@ -30,8 +30,9 @@ def _absent(keys: Any, others: Any) -> Any:
 
 def write_changes(earlier: Stored, folder: Path, degree: Any, memory: int) -> dict[str, int]:
     """Compare the edges in `folder` with the earlier ones. A lost edge has the r that it had."""
-    sides = list_parts(folder), checked_parts(earlier.folder, earlier.summary["graph"]["edges"])
-    labels = {name: pa.array(column) for name, column in earlier.labels.plain_table().items()}
+    assert earlier.facts.graph
+    sides = list_parts(folder), checked_parts(earlier.folder, earlier.facts.graph.edges)
+    labels = as_arrays(earlier.labels.plain_table())
     counts = {"gained": 0, "lost": 0}
 
     def changes() -> Iterator[pa.Table]:
@@ -41,10 +42,9 @@ def write_changes(earlier: Stored, folder: Path, degree: Any, memory: int) -> di
             for change, table, own, others in zip(counts, tables, keys, keys[::-1], strict=True):
                 rows = _absent(own, others)
                 table = table.take(rows[np.argsort(own[rows])])
-                names = {f"{name}_{end}": array.take(table[end]) for end in "ij" for name, array in labels.items()}
-                kind = pa.array(pd.Series(change, range(len(table)), object), pa.string())
                 counts[change] += len(table)
-                yield pa.table({"change": kind, "i": table["i"], "j": table["j"], **names, "r": table["r"]})
+                table = with_labels({name: table[name] for name in table.column_names}, labels)
+                yield table.add_column(0, "change", pa.repeat(change, len(table)))
 
     with replacing(folder / CHANGES) as path:
         write_parquet(path, changes())

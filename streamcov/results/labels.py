@@ -1,24 +1,32 @@
 """Finds a result's variables by name, coordinate or region, and puts values back on its grid."""
 
+import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import xarray as xr
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
-from streamcov.prepared.variables import USED
+from streamcov.kernels.distance import EARTH_RADIUS_KM
+from streamcov.prepared.variables import EMPTY, USED
 from streamcov.sources.coordinates import NAMES, claim_to, geographic
-from streamcov.sources.locations import unit_vectors
+from streamcov.sources.locations import Floats, unit_vectors
 from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import CONTIG, POSITION, Source, frame_of
 from streamcov.sources.subset import selected
 
 Positions = NDArray[np.intp]
+Variable = int | np.integer | str | dict[str, Any]  # a position, a name, or coordinates
+Variables = Variable | slice | Iterable[Variable]  # text may also be a selection, and a dict may hold ranges
 NAME_LABELS = ("id", "variable")
+MARGIN_SHARE, MARGIN_DEGREES = 0.05, 0.5  # see _checked_margin
+log = logging.getLogger("streamcov")
 
 
 @dataclass(frozen=True)
@@ -72,10 +80,11 @@ class Labels:
             found.append(" ".join(words)[:120] or f"variable {position}")
         return found
 
-    def on_grid(self, values: NDArray[Any], name: str, first: str | None = None) -> xr.DataArray:
+    def on_grid(self, values: NDArray[Any], name: str, attrs: dict[str, str], first: str | None = None) -> xr.DataArray:
         """`values` has the positions last, after the dimension `first` if that is named."""
         dims = (first, *self.status.dims) if first else self.status.dims
-        return xr.DataArray(values.reshape(values.shape[:-1] + self.status.shape), self.status.coords, dims, name)
+        values = values.reshape(values.shape[:-1] + self.status.shape)
+        return xr.DataArray(values, self.status.coords, dims, name, attrs)
 
     def _named(self, name: str) -> Positions:
         texts = (column for _, column in self.table.items() if column.dtype.kind == "O")
@@ -88,19 +97,24 @@ class Labels:
                 f"The variables have no label {unknown[0]!r}. They have: {', '.join(self.table) or 'none'}."
             )
         rows, labels = self.table, {name: self.status[name].variable for name in wanted}
-        angles = [name for axis in ("latitude", "longitude") for name in wanted if claim_to(axis, name, labels[name])]
-        angles = angles if geographic(labels) and len(angles) == 2 else []
-        for name in sorted(wanted.keys() - angles, key=lambda name: rows[name].dtype.kind in "iuf"):
-            apart = abs(rows[name] - float(wanted[name])) if rows[name].dtype.kind in "iuf" else None
-            rows = rows[rows[name].astype(str) == str(wanted[name]) if apart is None else apart == apart.min()]
-        if angles and len(rows):
-            points = unit_vectors(*(rows[name].to_numpy(float) for name in angles))
-            apart = np.linalg.norm(points - unit_vectors(*(np.float64(wanted[name]) for name in angles)), axis=1)
-            rows = rows[(rows[angles] == rows[angles].iloc[np.nanargmin(apart)]).all(axis=1)]
-        return rows.index.to_numpy()
+        numbers = {name: _as_number(name, value) for name, value in wanted.items() if rows[name].dtype.kind in "iuf"}
+        for name in wanted.keys() - numbers:
+            rows = rows[rows[name].astype(str) == str(wanted[name])]
+        if rows.empty:
+            return np.arange(0)
+        angles = {name: axis for axis in NAMES for name in numbers if claim_to(axis, name, labels[name])}
+        degrees = geographic(labels) if len(angles) == 2 else None
+        candidates = rows
+        for name in [name for name in numbers if not (degrees and name in angles)]:
+            _checked_margin(name, numbers[name], candidates[name].to_numpy(float), name in angles)
+            apart = abs(rows[name] - numbers[name])
+            rows = rows[apart == apart.min()]
+        if not degrees:
+            return rows.index.to_numpy()
+        lat, lon = (self._source.flat(angle, self._source.variable_dims)[rows.index] for angle in degrees)
+        return rows.index.to_numpy()[_nearest_on_sphere(lat, lon, {name: numbers[name] for name in angles})]
 
-    def position(self, label: Any) -> int:
-        """Of one variable, given as a position, a name, or a dict of coordinates."""
+    def _position(self, label: object) -> int:
         if isinstance(label, int | np.integer):
             found = np.arange(label, label + (0 <= label < self.status.size))
         elif isinstance(label, str | dict) and label:
@@ -114,6 +128,14 @@ class Labels:
             raise InputError(f"{label!r} is ambiguous: it fits the positions {shown}. Give one, or more coordinates.")
         return int(found[0])
 
+    def position(self, label: Variable | None) -> int:
+        """Of one variable, which must not be a skipped one."""
+        position = self._position(label)
+        if (status := self.status.values.flat[position]) != USED:
+            (name,), why = self.names(np.array([position])), "wholly missing" if status == EMPTY else "constant"
+            raise InputError(f"{name!r} (position {position}) was skipped, because it is {why}. Choose another.")
+        return position
+
     def within(self, selections: tuple[str, ...]) -> NDArray[np.bool_]:
         """By position, for selections as --select takes them."""
         kept = selected(self._source, selections)
@@ -121,8 +143,8 @@ class Labels:
             raise InputError(f"No variable of the result is within {' and '.join(selections)}. Widen it.")
         return kept
 
-    def positions(self, which: Any) -> Positions:
-        """Of some variables: a list of labels, a slice of positions, selections, or a dict of coordinates' ranges."""
+    def positions(self, which: Variables) -> Positions:
+        """Ranges and positions may take in skipped variables, but one that is asked for by its labels is refused."""
         if isinstance(which, slice):
             return np.arange(self.status.size)[which]
         if isinstance(which, dict):
@@ -130,7 +152,70 @@ class Labels:
         items = [which] if isinstance(which, str | int | np.integer) else list(which)
         if items and all(isinstance(x, str) and (set(x) & {"=", ":"}) and not len(self._named(x)) for x in items):
             return np.flatnonzero(self.within(tuple(map(str, items))))
-        return np.array([self.position(item) for item in items], np.intp)
+        return np.array([self.position(x) if isinstance(x, str | dict) else self._position(x) for x in items], np.intp)
+
+
+def as_arrays(labels: pd.DataFrame) -> dict[str, pa.Array]:
+    return {str(name): pa.array(column) for name, column in labels.items()}
+
+
+def with_labels(pairs: Mapping[str, Any], labels: dict[str, pa.Array]) -> pa.Table:
+    """The columns i and j of the pairs, then each end's labels as NAME_i and NAME_j, and then the other columns."""
+    named = {f"{name}_{end}": array.take(pairs[end]) for end in "ij" for name, array in labels.items()}
+    return pa.table({"i": pairs["i"], "j": pairs["j"], **named, **pairs})
+
+
+def _as_number(name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} cannot be {value!r}. It takes one number.") from None
+
+
+def _checked_margin(name: str, wanted: float, values: Floats, is_angle: bool) -> float:
+    """How far beyond the ends of a coordinate a value still means the nearest variable. One farther out is refused.
+
+    The margin is the widest step between the values, so that coarse grids have room. It is at least a share of their
+    range, so that dense networks have too.
+    """
+    values = np.unique(values[np.isfinite(values)])
+    if not len(values):
+        raise InputError(f"None of those variables has a valid {name}. Give a name or a position.")
+    low, high = values[0], values[-1]
+    least = MARGIN_DEGREES if is_angle else 1e-6 * abs(high)  # float32 may have rounded a lone value
+    margin = max(np.diff(values).max(initial=least), MARGIN_SHARE * (high - low))
+    if not low - margin <= wanted <= high + margin:
+        raise InputError(
+            f"That point is far outside the variables, whose {name} runs from {low:.9g} to {high:.9g}. Give a point "
+            "among them."
+        )
+    return float(margin)
+
+
+def _in_one_piece(lon: Floats, wanted: float) -> tuple[Floats, float]:
+    """Longitudes renumbered so that they break in the middle of the widest stretch that has no variable."""
+    distinct = np.unique(lon % 360)
+    steps = np.diff(distinct, append=distinct[0] + 360)
+    east = distinct[steps.argmax()] + steps.max() / 2
+    east -= 360 * (distinct[steps.argmax()] > lon.max())  # the input counts that end as west
+    return east - (east - lon) % 360, east - (east - wanted) % 360
+
+
+def _nearest_on_sphere(lat: Floats, lon: Floats, wanted: dict[str, float]) -> NDArray[np.bool_]:
+    """Which of the points are at the place that is nearest to `wanted`: a latitude and a longitude, by their names."""
+    (lat_name, at_lat), (lon_name, at_lon) = wanted.items()
+    chords = np.linalg.norm(unit_vectors(lat, lon) - unit_vectors(np.float64(at_lat), np.float64(at_lon)), axis=1)
+    if not (valid := np.isfinite(chords)).any():
+        raise InputError(
+            f"No variable lies near {lat_name}={at_lat:g}, {lon_name}={at_lon:g}. Give a point in degrees."
+        )
+    around, at_lon = _in_one_piece(lon[valid], at_lon)
+    margins = _checked_margin(lat_name, at_lat, lat[valid], True), _checked_margin(lon_name, at_lon, around, True)
+    best = np.nanargmin(chords)
+    angle = 2 * np.arcsin(chords[best] / 2)
+    if np.degrees(angle) > max(margins):  # the point lies in a hole among the variables
+        log.warning(f"The nearest variable is {angle * EARTH_RADIUS_KM:,.0f} km away, at {lat[best]:g}, {lon[best]:g}.")
+    return (lat == lat[best]) & (lon == lon[best])
 
 
 def _as_text(value: Any) -> str:

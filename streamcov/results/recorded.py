@@ -16,12 +16,6 @@ def estimators_of(summary: Summary | dict[str, Any]) -> tuple[str, ...]:
     return tuple(name for name, found in (("band", summary.band), ("graph", summary.graph)) if found)
 
 
-def tested_by(graph: dict[str, Any]) -> str | None:
-    """The rule, fwer or fdr with its level, that each edge has passed, even if the threshold was raised since."""
-    rule = graph.get("raised_from", graph)["rule"]
-    return rule if rule.startswith(("fwer", "fdr")) else None
-
-
 def recorded_options(summary: Summary | dict[str, Any]) -> dict[str, Any]:
     """With today's defaults for those that an earlier version did not have."""
     summary = typed(summary)

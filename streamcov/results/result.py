@@ -1,15 +1,13 @@
 """A finished run."""
 
-import os
 from pathlib import Path
 from typing import Any
-
-import xarray as xr
 
 from streamcov.errors import InputError
 from streamcov.results import owned
 from streamcov.results.band import Band
-from streamcov.results.describe import as_html, describe_result
+from streamcov.results.describe import describe_result
+from streamcov.results.export import File, Pairs, Selections, export, in_batches
 from streamcov.results.folder import REPORT, WORK
 from streamcov.results.graph import Graph
 from streamcov.results.report.plots import Plots
@@ -18,29 +16,76 @@ from streamcov.storage import as_path, replacing
 
 
 class Result(Plots):
-    """`band` or `graph` is None if the run did not compute it."""
+    """A finished run. Its `plot_` methods draw the figures of the report.
+
+    Attributes
+    ----------
+    band : Band or None
+        The banded covariance, if the run computed it.
+    graph : Graph or None
+        The correlation graph, if the run computed it.
+    summary : dict
+        All that summary.json holds.
+    path : path
+        The result's folder.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import streamcov
+    >>> noise = np.random.default_rng(0).standard_normal((500, 7))
+    >>> x = noise[:, :-1] + noise[:, 1:]  # each variable shares a term with the next
+    >>> result = streamcov.run(x, threshold=0.3, quiet=True)
+    >>> result.summary["p"], result.graph.n_edges
+    (6, 5)
+    >>> result.variables["degree"].attrs["long_name"]
+    'number of edges'
+    """
 
     def __init__(self, stored: Stored) -> None:
-        self._stored = stored
-        self.path, self.summary = stored.path, stored.summary
-        self.band = Band(stored) if "band" in self.summary else None
-        self.graph = Graph(stored) if "graph" in self.summary else None
+        super().__init__(stored)
+        self.path: Path = stored.path
+        self.summary: dict[str, Any] = stored.summary
+        self.band: Band | None = Band(stored) if stored.facts.band else None
+        self.graph: Graph | None = Graph(stored) if stored.facts.graph else None
 
-    @property
-    def variables(self) -> xr.Dataset:
-        """Mean, variance, count, status and degree, on the input's dimensions and coordinates."""
-        return self._stored.variables
+    def export(self, path: File, what: str | None = None, select: Selections = (), overwrite: bool = False) -> None:
+        """Write a part of the result to a file, as ``streamcov export`` does.
 
-    def export(
-        self, path: str | os.PathLike[str], what: str | None = None, select: Any = (), overwrite: bool = False
-    ) -> None:
-        """As ``streamcov export``: the extension chooses the format."""
-        from streamcov.results.export import export
+        Parameters
+        ----------
+        path : str or path
+            Its extension chooses the format: .csv, .tsv or .parquet for a table, .npz or .mtx for a sparse matrix, .ld
+            for PLINK, .nc for the maps and curves, and .npy or .txt for a dense matrix of correlations.
+        what : {"graph", "band", "rejected", "correlation"}, optional
+            By default the graph, or without one the band. "correlation" computes every r within `select` from the
+            input, and names the rows in a second file that ends in .variants.tsv.
+        select : str or list of str, optional
+            Keep only the pairs within these selections, such as "lat=-5:5" or "22:16e6-17e6".
+        overwrite : bool, default False
+            Replace the file if it exists.
+        """
+        what = (what or ("graph" if self.graph else "band")).lower()
+        held = {"correlation": Pairs()}  # these are computed from the input
+        if band := self.band:
+            held["band"] = Pairs(band._rows, band.entries)
+        if graph := self.graph:
+            held |= {"graph": Pairs(graph._rows, graph.entries), "rejected": Pairs(lambda: in_batches(graph.rejected))}
+        export(self._stored, what, held.get(what), path, select, overwrite)
 
-        export(self._stored, path, what, select, overwrite)
+    def report(self, path: File | None = None) -> Path:
+        """Write the report, one HTML page that needs no network.
 
-    def report(self, path: str | os.PathLike[str] | None = None) -> Path:
-        """Write the report, by default as report.html in the result's folder, and give its path."""
+        Parameters
+        ----------
+        path : str or path, optional
+            By default it is report.html in the result's folder.
+
+        Returns
+        -------
+        path
+            Where it was written.
+        """
         from streamcov.results.report.page import render  # Matplotlib is slow to import
 
         usual = self._stored.folder / REPORT
@@ -56,6 +101,3 @@ class Result(Plots):
 
     def __repr__(self) -> str:
         return describe_result(self.summary)
-
-    def _repr_html_(self) -> str:
-        return as_html(repr(self))

@@ -11,20 +11,21 @@ import zarr
 from streamcov.prepared.variables import EMPTY, STATUSES, Variables
 from streamcov.sources.source import Source
 from streamcov.storage import copy, for_zarr
+from streamcov.summary import Summary
 
 STORE = "results.zarr"
-GROUPS = ("variables", "band", "graph")
-PER_VARIABLE = (
-    "mean",
-    "variance",
-    "count",
-    "status",
-    "degree",
-    "rejected_degree",
-    "mean_edge_length",
-    "area",
-    "area_weighted_degree",
-)
+LONG_NAMES = {  # of the arrays in the group variables
+    "mean": "mean of the prepared values",
+    "variance": "variance of the prepared values, with the divisor n",
+    "count": "number of observations present",
+    "status": "whether the variable was used",
+    "degree": "number of edges",
+    "rejected_degree": "number of pairs that reach the threshold and are no edges",
+    "mean_edge_length": "mean length of the edges",
+    "area": "share of the usable area",
+    "area_weighted_degree": "share of the usable area that the cell has edges to",
+}
+INPUT_UNITS = "input_units"  # an attribute of that group
 ESTIMATE_ARRAYS = ("i", "j", "estimate", "correlation", "count")  # in the group band
 
 
@@ -45,13 +46,43 @@ def read_group(folder: Path, name: str) -> xr.Dataset:
     return xr.open_zarr(for_zarr(folder / STORE), group=name, chunks=None, drop_variables=dropped).load()
 
 
+def read_variables(folder: Path, summary: Summary) -> xr.Dataset:
+    """With long names, and units where they are known."""
+    dataset, steps = read_group(folder, "variables"), summary.preparation
+    own = dataset.attrs.pop(INPUT_UNITS, None)
+    if steps.standardize or steps.method == "spearman":
+        own = "1"
+    units = {"mean": own, "variance": own and _squared(own), "area": "1", "area_weighted_degree": "1"}
+    units["mean_edge_length"] = summary.graph.unit if summary.graph else None
+    for name in LONG_NAMES.keys() & dataset.data_vars:
+        dataset[name].attrs |= described(LONG_NAMES[name], units.get(name))
+    return dataset
+
+
+def described(long_name: str, units: str | None) -> dict[str, str]:
+    """The attributes by which the CF conventions, and xarray's plots, know what an array holds."""
+    return {"long_name": long_name, "units": units} if units else {"long_name": long_name}
+
+
+def _squared(units: str) -> str:
+    if units == "1":
+        return units
+    return f"{units}^2" if units.isidentifier() and not units[-1].isdigit() else f"({units})^2"
+
+
+def _input_units(source: Source) -> str | None:
+    """If all fields have the same. Dates have none that could be squared."""
+    found = {source.meaning.get(f"units of {name}", "") for name in source.var}
+    return found.pop() if len(found) == 1 and " since " not in min(found) else None
+
+
 def read_attributes(folder: Path, name: str) -> dict[str, Any]:
     return dict(zarr.open_group(for_zarr(folder / STORE), path=name, mode="r").attrs)
 
 
 def _stored_name(name: Any) -> str:
     name = str(name).replace("/", "_")
-    return f"{name}_" if name in PER_VARIABLE else name
+    return f"{name}_" if name in LONG_NAMES else name
 
 
 def _stored_label(label: xr.Variable) -> xr.Variable:
@@ -89,7 +120,8 @@ def write_variables(folder: Path, source: Source, variables: Variables, maps: di
     }
     dataset = labelled(source, columns)
     dataset["status"].attrs = {"flag_values": list(range(len(STATUSES))), "flag_meanings": " ".join(STATUSES)}
-    write_group(folder, "variables", dataset)
+    units = _input_units(source)
+    write_group(folder, "variables", dataset.assign_attrs({INPUT_UNITS: units} if units else {}))
 
 
 def copy_with_graph(source: Path, folder: Path, curves: xr.Dataset, maps: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """A finished OUT, as the result objects see it."""
 
+import html
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,7 +13,7 @@ from streamcov.errors import InputError, lacks_secret
 from streamcov.results.folder import read_summary, summary_in
 from streamcov.results.labels import Labels
 from streamcov.results.recorded import files_in, recorded_options, typed
-from streamcov.results.store import read_group
+from streamcov.results.store import read_variables
 from streamcov.runtime.resources import memory_limit, size_text
 from streamcov.sources.files import file_set
 from streamcov.storage import as_path, is_url, is_within
@@ -56,7 +57,7 @@ class Stored:
 
     @cached_property
     def variables(self) -> xr.Dataset:
-        return read_group(self.folder, "variables")
+        return read_variables(self.folder, self.facts)
 
     @cached_property
     def labels(self) -> Labels:
@@ -76,6 +77,28 @@ class Stored:
         """The means and the standard deviations."""
         mean, variance = (self.variables[name].values.ravel()[positions] for name in ("mean", "variance"))
         return mean, np.sqrt(variance)
+
+
+class View:
+    """What Result, Band and Graph have in common."""
+
+    def __init__(self, stored: Stored) -> None:
+        self._stored = stored
+
+    @property
+    def variables(self) -> xr.Dataset:
+        """The values of each variable, on the input's dimensions and coordinates.
+
+        Returns
+        -------
+        xarray.Dataset
+            `mean`, `variance`, `count` and `status`, and with a graph `degree` and others. Each has a `long_name`,
+            and `units` where they are known.
+        """
+        return self._stored.variables
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"
 
 
 def check_fits(n_bytes: int, what: str, instead: str) -> None:

@@ -10,21 +10,26 @@ import scipy.signal
 
 import streamcov
 from streamcov.results.hints import hints
+from streamcov.summary import from_json
 
 from samples import chain
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def hints_of(data, **options):
-    return " ".join(hints(streamcov.run(data, **options).summary))
+    return " ".join(hints(from_json(streamcov.run(data, **options).summary)))
 
 
 @pytest.mark.parametrize(
     ("step", "n", "pattern", "hint", "remedy"),
     [
         ("MS", 240, lambda k: 2 * np.sin(k * np.pi / 6), "seasonal cycle", {"anomalies": "month"}),
-        ("MS", 24, lambda k: 4 * np.sin(k * np.pi / 6), "seasonal cycle", {"anomalies": "month"}),
-        ("h", 240, lambda k: 2 * np.sin(k * np.pi / 12), "daily cycle", {"anomalies": "hour"}),
-        ("D", 240, lambda k: k / 40, "trend along", {"detrend": True}),
+        slow("MS", 24, lambda k: 4 * np.sin(k * np.pi / 6), "seasonal cycle", {"anomalies": "month"}),
+        slow("h", 240, lambda k: 2 * np.sin(k * np.pi / 12), "daily cycle", {"anomalies": "hour"}),
+        slow("D", 240, lambda k: k / 40, "trend along", {"detrend": True}),
     ],
 )
 def test_a_cycle_or_a_trend_that_is_left_in(step, n, pattern, hint, remedy):
@@ -34,6 +39,7 @@ def test_a_cycle_or_a_trend_that_is_left_in(step, n, pattern, hint, remedy):
     assert hints_of(frame, **remedy) == hints_of(pd.DataFrame(x, frame.index)) == ""
 
 
+@pytest.mark.slow
 def test_a_low_effective_n():
     x = scipy.signal.lfilter([1], [1, -0.95], np.random.default_rng(0).standard_normal((1000, 50)), axis=0)
     assert "far below n" in hints_of(x)
@@ -41,6 +47,7 @@ def test_a_low_effective_n():
 
 
 @pytest.mark.parametrize(("p", "remedy"), [(13, "A higher threshold"), (300, "density:0.01")])
+@pytest.mark.slow
 def test_a_full_graph_gets_a_remedy_that_suits_its_size(p, remedy):
     rng = np.random.default_rng(0)
     x = rng.standard_normal((200, p)) + 2 * rng.standard_normal((200, 1))
@@ -48,6 +55,7 @@ def test_a_full_graph_gets_a_remedy_that_suits_its_size(p, remedy):
     assert "nearly complete" not in hints_of(x, threshold="density:0.9")
 
 
+@pytest.mark.slow
 def test_variances_that_differ_a_thousandfold():
     x = chain(100, 20, 0.3)
     assert hints_of(x) == ""
@@ -62,6 +70,7 @@ def genotypes(path, frequencies, contigs, spacing):
     return path
 
 
+@pytest.mark.slow
 def test_principal_components_are_for_a_mixed_population_and_not_for_a_locus(tmp_path):
     frequencies = np.random.default_rng(0).uniform(0.05, 0.95, (2, 200)).repeat(150, axis=0)
     genome = genotypes(tmp_path / "genome.bed", frequencies, np.arange(200) // 25 + 1, 1000)
@@ -79,6 +88,7 @@ def test_principal_components_are_for_a_mixed_population_and_not_for_a_locus(tmp
         ("sensors/los_speed.csv", {"method": "spearman", "detrend": True}),
     ],
 )
+@pytest.mark.slow
 def test_no_hint_repeats_an_option_that_was_given(data_folder, name, options):
     text = hints_of(data_folder / name, no_estimate=True, **options)
     assert [name for name in options if f"--{name} {options[name]}".removesuffix(" True") in text] == []

@@ -23,7 +23,7 @@ THRESHOLD = 0.6
 pytestmark = pytest.mark.formats
 RARE = 1.0 * (np.quantile(X, np.linspace(0.5, 0.95, 60), axis=0).diagonal() < X)
 RAISED = xr.DataArray(np.hstack([RARE, RARE[:, ::3]]), dims=("samples", "variants"))  # by fwer, and then to 0.85
-GAPS = np.where(W[:, 100:160] < 150, np.nan, X)
+INCOMPLETE = np.where(W[:, 100:160] < 150, np.nan, X)
 
 
 @pytest.fixture(params=sorted((Path(__file__).parents[1] / "released").glob("*.zip")), ids=lambda path: path.stem)
@@ -32,6 +32,7 @@ def released(request, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_a_band_by_index_opens_and_updates(released):
     assert_result(streamcov.open_result(released / "by-index"), INPUTS["by-index"], THRESHOLD)
     assert_result(streamcov.update(released / "by-index", X), X, THRESHOLD)
@@ -44,6 +45,8 @@ def test_a_band_by_distance_opens(released):
     np.testing.assert_allclose(result.band.to_sparse().toarray(), oracle.covariance(X) * near)
     assert_edges(result.graph, oracle.edges(X, THRESHOLD))
     np.testing.assert_array_equal(result.variables["lat"], LATITUDES)
+    assert all(values.attrs["long_name"] for values in result.variables.values())
+    assert result.variables["mean_edge_length"].attrs["units"] == "km"
 
 
 @pytest.fixture
@@ -56,6 +59,7 @@ def later(tmp_path):
 def test_a_raised_graph_opens_and_updates_by_its_rule(later):
     result = streamcov.open_result(later / "raised")
     assert (result.graph.n_edges, len(result.graph.edges), result.graph.threshold) == (17, 17, 0.85)
+    assert result.graph.table()["student_p_value"].max() < 0.05 / (80 * 79 / 2)
     assert "chance of any false edge" in repr(result)
     with pytest.raises(streamcov.InputError, match="does not hold its rejected pairs"):
         len(result.graph.rejected)
@@ -64,7 +68,8 @@ def test_a_raised_graph_opens_and_updates_by_its_rule(later):
     assert_edges(graph, (i[abs(r) >= 0.85], j[abs(r) >= 0.85], r[abs(r) >= 0.85]))
 
 
-def test_a_result_with_gaps_opens(later):
+def test_a_result_with_missing_values_opens(later):
     result = streamcov.open_result(later / "gaps")
-    assert_pairwise(result, GAPS, THRESHOLD)
+    assert_pairwise(result, INCOMPLETE, THRESHOLD)
+    assert "Missing      219 values in 59 variables" in repr(result)
     assert result.band.to_sparse(correlation=True).diagonal().tolist() == [1] * 60

@@ -20,6 +20,7 @@ HOSTILE = ["<script>document.title='run'</script>", "$\\frac$", '"><img src=x on
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+@pytest.mark.slow
 def test_in_a_browser_the_page_is_whole_and_names_stay_text(tmp_path):
     result = streamcov.run(pd.DataFrame(B, columns=HOSTILE), tmp_path, threshold=0.01)
     with sync_playwright() as playwright:
@@ -55,7 +56,7 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [pytest.param(kind, marks=[pytest.mark.slow] * (kind != "grid")) for kind in KINDS])
 def test_each_kind_of_data_gets_its_pictures(tmp_path, caplog, kind):
     data, options, titles = KINDS[kind]
     streamcov.run(data, tmp_path, **options)
@@ -65,11 +66,12 @@ def test_each_kind_of_data_gets_its_pictures(tmp_path, caplog, kind):
     assert len(text) < 5e6
 
 
-@pytest.mark.parametrize("part", ["band", "graph"])
-def test_one_part_has_a_report_that_its_command_reproduces(cli, tmp_path, monkeypatch, part):
+@pytest.mark.parametrize("name", ["band", "graph"])
+@pytest.mark.slow
+def test_one_estimator_has_a_report_that_its_command_reproduces(cli, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     np.save(path := tmp_path / "a b.npy", chain(50, 90))
-    cli(part, path, "-o", tmp_path / "out", "--detrend", "--na-values", -9, "--select", "index=3:80", "--no-report")
+    cli(name, path, "-o", tmp_path / "out", "--detrend", "--na-values", -9, "--select", "index=3:80", "--no-report")
     assert not (tmp_path / "out/report.html").exists()
     cli("report", tmp_path / "out")
     assert 'alt="The matrix"' in (tmp_path / "out/report.html").read_text()
@@ -95,6 +97,7 @@ def test_the_figures_show_the_results_values():
     assert "&gt;= 0.5" in result._repr_html_()
 
 
+@pytest.mark.slow
 def test_a_failure_to_draw_never_costs_the_result(tmp_path, monkeypatch, caplog):
     monkeypatch.delattr(drawing, "sure")
     streamcov.run(B, tmp_path / "some")

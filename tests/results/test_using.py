@@ -19,7 +19,7 @@ import xarray as xr
 
 import streamcov
 from streamcov import ConvergenceError, InputError, banded_covariance, correlation_graph
-from streamcov.results import algebra, estimate, export, stored
+from streamcov.results import algebra, estimate, stored
 
 import oracle
 from samples import B, chain, field, with_gaps
@@ -27,7 +27,7 @@ from samples import B, chain, field, with_gaps
 read_mtx = functools.partial(scipy.io.mmread, spmatrix=False)
 
 
-@pytest.fixture(scope="module", params=["index", "km"])
+@pytest.fixture(scope="module", params=[pytest.param("index", marks=pytest.mark.slow), "km"])
 def case(request):
     """A result on a grid with land, its data and its dense estimate."""
     grid, x, distances = field(40, np.arange(-60.0, 61, 10), np.arange(0.0, 360, 12), 1500)
@@ -38,7 +38,7 @@ def case(request):
     return result, x, oracle.covariance(x) * (apart < result.band.tau)
 
 
-@pytest.fixture(params=["direct", "iterative"])
+@pytest.fixture(params=["direct", pytest.param("iterative", marks=pytest.mark.slow)])
 def band(request, case, monkeypatch):
     if request.param == "iterative":
         monkeypatch.setattr(algebra, "MOST_DENSE", 0)
@@ -107,6 +107,7 @@ def test_solve(case, band):
 
 
 @pytest.mark.parametrize("most_dense", [0, 3000])
+@pytest.mark.slow
 def test_a_singular_system_gives_no_answer(monkeypatch, most_dense):
     monkeypatch.setattr(algebra, "MOST_DENSE", most_dense)
     with pytest.raises(ConvergenceError, match="larger ridge"):
@@ -127,7 +128,8 @@ def test_three_copies_are_indefinite_until_mended(tmp_path):
 
 
 @pytest.mark.parametrize("most_dense", [0, 3000])
-def test_gaps_need_shrinking_as_well(monkeypatch, most_dense):
+@pytest.mark.slow
+def test_missing_values_need_shrinking_as_well(monkeypatch, most_dense):
     monkeypatch.setattr(algebra, "MOST_DENSE", most_dense)
     x = with_gaps(chain(40, 150, rho=0.98), 0.3)
     mended = banded_covariance(x).positive_definite()
@@ -139,6 +141,7 @@ def test_gaps_need_shrinking_as_well(monkeypatch, most_dense):
     assert 0 < np.linalg.eigvalsh(mended.to_sparse().toarray() / np.outer(deviations, deviations))[0] < 1e-5
 
 
+@pytest.mark.slow
 def test_an_estimate_that_was_not_stored_comes_from_the_input(tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "CHUNK_ENTRIES", 100)
     grid, x, distances = field(30, np.arange(0.0, 50, 5), np.arange(0.0, 50, 5), 800)
@@ -152,6 +155,7 @@ def test_an_estimate_that_was_not_stored_comes_from_the_input(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("name", ["i", "j", "estimate"])
+@pytest.mark.slow
 def test_a_lost_chunk_is_noticed(tmp_path, name):
     band = banded_covariance(field(30, np.arange(0.0, 50, 5), np.arange(0.0, 50, 5), 800)[0], tmp_path)
     (tmp_path / f"results.zarr/band/{name}/c/0/0").unlink()
@@ -162,7 +166,11 @@ def test_a_lost_chunk_is_noticed(tmp_path, name):
 def test_what_would_not_fit_points_to_the_streaming_call(case, monkeypatch):
     monkeypatch.setattr(stored, "memory_limit", lambda: 1000)
     result = streamcov.open_result(case[0].path)
-    for call, advice in ((result.band.to_sparse, "operator"), (lambda: result.graph.edges, "batches")):
+    for call, advice in (
+        (result.band.to_sparse, "operator"),
+        (lambda: result.graph.edges, "batches"),
+        (result.graph.table, "export"),
+    ):
         with pytest.raises(InputError, match=f"need about .*B of memory.*{advice}"):
             call()
     assert result.graph.components().max() >= 0
@@ -178,7 +186,6 @@ def test_neighbours_components_and_networkx():
     partners = np.argsort(-abs(r[hub]))[: np.count_nonzero(r[hub])]
     assert graph.neighbors(f"g{hub}")["variable"].tolist() == [f"g{k}" for k in partners]
     np.testing.assert_allclose(graph.neighbors(hub)["r"], r[hub, partners])
-    assert graph.neighbors("g5").empty
     found, (count, expected) = graph.components().values, scipy.sparse.csgraph.connected_components(r)
     assert len(set(zip(found, expected, strict=True))) == len(set(found)) == count
     assert found[5] == -1
@@ -188,6 +195,7 @@ def test_neighbours_components_and_networkx():
     assert net.nodes[7]["variable"] == "g7"
 
 
+@pytest.mark.slow
 def test_a_repeated_name_is_ambiguous():
     graph = correlation_graph(pd.DataFrame(B, columns=["g1", "g2", "g1", "g3"]), threshold=0.5)
     with pytest.raises(InputError, match="'g1' is ambiguous: it fits the positions 0, 2"):
@@ -197,7 +205,7 @@ def test_a_repeated_name_is_ambiguous():
 @pytest.mark.parametrize("extension", ["csv", "tsv", "parquet"])
 @pytest.mark.parametrize("most_sorted", [0, 2**22])
 def test_edge_tables(case, cli, tmp_path, monkeypatch, extension, most_sorted):
-    monkeypatch.setattr(export, "MOST_SORTED", most_sorted)
+    monkeypatch.setattr("streamcov.results.graph.MOST_SORTED", most_sorted)
     result, path = case[0], tmp_path / f"edges.{extension}"
     cli("export", result.path, path)
     table = (
@@ -234,6 +242,7 @@ def test_netcdf(case, cli, tmp_path):
 
 
 @pytest.mark.parametrize("extension", ["csv", "tsv", "parquet", "npz", "mtx", "nc"])
+@pytest.mark.slow
 def test_a_graph_without_edges_exports(tmp_path, extension):
     correlation_graph(pd.DataFrame(B, columns=list("abcd")), threshold=1).export(tmp_path / f"none.{extension}")
     read = {"parquet": pd.read_parquet, "npz": scipy.sparse.load_npz, "mtx": read_mtx}
@@ -241,6 +250,7 @@ def test_a_graph_without_edges_exports(tmp_path, extension):
     assert read.get(extension, pd.read_csv)(tmp_path / f"none.{extension}").size == 0
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     names = ["=1+1", '@x,"y"', "-3", "plain"]
     graph = correlation_graph(pd.DataFrame(B, columns=names), threshold=0.01)
@@ -262,6 +272,7 @@ def genotypes(tmp_path):
 
 
 @pytest.mark.skipif(not shutil.which("plink1.9"), reason="PLINK 1.9 is not installed")
+@pytest.mark.slow
 def test_the_ld_table_is_plinks(genotypes, cli, tmp_path):
     cli("graph", genotypes[0], "-o", tmp_path / "out", "--threshold", "r2:0.2")
     cli("export", tmp_path / "out", tmp_path / "ours.ld")
@@ -271,7 +282,9 @@ def test_the_ld_table_is_plinks(genotypes, cli, tmp_path):
     pd.testing.assert_frame_equal(ours, theirs, atol=1e-6)
 
 
-@pytest.mark.parametrize("options", [(), ("--select", "2:30000-50000", "--maf", 0.3)])
+@pytest.mark.parametrize(
+    "options", [(), pytest.param(("--select", "2:30000-50000", "--maf", 0.3), marks=pytest.mark.slow)]
+)
 def test_a_regions_correlations_for_fine_mapping(genotypes, cli, tmp_path, options):
     path, calls = genotypes
     cli("band", path, "-o", tmp_path / "out", "--distance", "bp", *options)

@@ -13,7 +13,6 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from streamcov.results.band import Band
 from streamcov.results.describe import tau_text
 from streamcov.results.graph import Graph
-from streamcov.results.recorded import tested_by
 from streamcov.results.report.digest import Binned
 from streamcov.sources.coordinates import geographic
 from streamcov.sources.source import CONTIG, POSITION
@@ -76,8 +75,8 @@ def sure(ax: Axes, band: Band) -> None:
     if len(far):
         bound = 1 + (curves["lower_bound"].values[far] - least) / (abs(least) or 1)
         ax.plot(curves["far_tau"].values[far], bound.clip(0.5), "--", color=GREY, label="proven lower bound")
-    if band.summary["given"]:
-        ax.axvline(band.tau, color=GREY, linewidth=1, label=f"the given τ = {tau_text(band.summary)}")
+    if band._facts.given:
+        ax.axvline(band.tau, color=GREY, linewidth=1, label=f"the given τ = {tau_text(band.tau, band.unit)}")
     _logarithmic(ax, "xy")
     ax.set(xlabel=f"bandwidth τ ({_lag_name(band)})", ylabel="SURE ÷ its least value")
     ax.legend()
@@ -91,7 +90,7 @@ def decay(ax: Axes, band: Band) -> None:
     places = groups["lag"].mean()[sums.index]
     ax.plot(places, sums["A"] / sums["pairs"], color=BLUE, marker="." if len(sums) < 30 else None, label="observed")
     ax.plot(places, sums["B"] / sums["pairs"] / band.effective_n, color=GREY, label="noise floor")
-    ax.axvline(band.tau, color=ORANGE, linewidth=1, label=f"τ = {tau_text(band.summary)}")
+    ax.axvline(band.tau, color=ORANGE, linewidth=1, label=f"τ = {tau_text(band.tau, band.unit)}")
     _logarithmic(ax, "xy" if (sums["A"] > 0).any() else "x")
     ax.set(xlabel=f"distance ({_lag_name(band)})", ylabel="mean squared covariance")
     ax.legend()
@@ -110,12 +109,12 @@ def edges(ax: Axes, graph: Graph) -> None:
     curves[["edges", "chance"]] = curves[["edges", "chance"]].where(curves[["edges", "chance"]] > 0)
     ax.plot(curves["edges"][~curves["sampled"]], color=BLUE, label="edges, counted")
     ax.plot(curves["edges"][curves.index <= graph.threshold], "--", color=BLUE, label="below t, sampled")
-    if tested_by(graph.summary):  # from its t upward, the rule says what there is to say of chance
+    if graph._facts.tested_by:  # from its t upward, the rule says what there is to say of chance
         curves["chance"] = curves["chance"].where(curves["sampled"])
     ax.plot(curves["chance"], color=GREY, label="by chance, untested (rows shuffled)")
     ax.axvline(graph.threshold, color=ORANGE, linewidth=1, label=f"t = {graph.threshold:.4g}")
-    _logarithmic(ax, ("" if graph.summary["r2"] is not None else "x") + "y" * bool(curves["edges"].notna().any()))
-    ax.set(xlabel=f"threshold on {SIZES[graph.summary['score']]}", ylabel="pairs that reach it")
+    _logarithmic(ax, ("" if graph._facts.r2 is not None else "x") + "y" * bool(curves["edges"].notna().any()))
+    ax.set(xlabel=f"threshold on {SIZES[graph._facts.score]}", ylabel="pairs that reach it")
     ax.legend()
 
 
@@ -130,7 +129,7 @@ def validation(ax: Axes, curve: xr.DataArray, graph: Graph) -> None:
         color=ORANGE,
         label=f"least at t = {curve['threshold'].values[best]:.4g}",
     )
-    ax.set(xlabel=f"threshold on {SIZES[graph.summary['score']]}", ylabel="cross-validation loss")
+    ax.set(xlabel=f"threshold on {SIZES[graph._facts.score]}", ylabel="cross-validation loss")
     ax.legend()
 
 
@@ -217,12 +216,12 @@ def track(ax: Axes, values: xr.DataArray, label: str) -> None:
     """Along the genome, or along the input's order. Many variables show as the mean and the range of each stretch."""
     y, x, name = values.values.ravel(), np.arange(values.size, dtype=float), "position in the input"
     if {CONTIG, POSITION} <= set(values.coords) and values.ndim == 1:
-        (codes, contigs), x = pd.factorize(values[CONTIG].values), values[POSITION].values / 1e6
+        (numbers, contigs), x = pd.factorize(values[CONTIG].values), values[POSITION].values / 1e6
         name = f"position on chromosome {str(contigs[0]).removeprefix('chr')} (Mb)"
         if len(contigs) > 1:
-            ends = np.cumsum(pd.Series(x).groupby(codes).max().to_numpy())
+            ends = np.cumsum(pd.Series(x).groupby(numbers).max().to_numpy())
             starts = np.append(0, ends[:-1])
-            x, name, wide = x + starts[codes], "chromosome", np.flatnonzero(ends - starts > ends[-1] / 70)
+            x, name, wide = x + starts[numbers], "chromosome", np.flatnonzero(ends - starts > ends[-1] / 70)
             named = wide[((ends - starts)[wide] > ends[-1] / 28) | (wide % 2 == 1)]
             ax.set_xticks((starts + ends)[named] / 2, [str(c).removeprefix("chr") for c in contigs[named]], fontsize=8)
             for k in wide[wide % 2 == 1]:

@@ -21,12 +21,13 @@ from matplotlib.figure import Figure
 
 from streamcov.errors import CUT
 from streamcov.options import RUNNING, Options, flag_of
-from streamcov.results.describe import Summary, input_rows
+from streamcov.results.describe import input_rows
 from streamcov.results.hints import hints
 from streamcov.results.recorded import estimators_of, files_in, recorded_options
 from streamcov.results.report.digest import STRONGEST
 from streamcov.results.report.plots import MOST_NAMED, NoSuchFigure, Plots
 from streamcov.results.report.sentences import findings
+from streamcov.summary import from_json
 
 MARGINS = {"left": 0.13, "right": 0.97, "bottom": 0.14, "top": 0.94}
 WITH_BAR = MARGINS | {"left": 0.1, "right": 0.83}
@@ -34,27 +35,28 @@ WITH_NAMES = {"left": 0.2, "right": 0.86, "bottom": 0.24, "top": 0.98}
 log = logging.getLogger("streamcov")
 
 
-def command(summary: Summary) -> str:
-    """With the options that differ from the defaults."""
-    parts, defaults = estimators_of(summary), Options().recorded()
-    words = ["streamcov", "run" if len(parts) > 1 else parts[0], *summary["input"].get("patterns", ["INPUT"])]
+def command(values: dict[str, Any]) -> str:
+    """The one that gave these values of `Result.summary`, with the options that differ from the defaults."""
+    summary = from_json(values)
+    names, defaults = estimators_of(summary), Options().recorded()
+    words = ["streamcov", "run" if len(names) > 1 else names[0], *(summary.input.patterns or ["INPUT"])]
     for name, value in recorded_options(summary).items():
         if value != defaults[name] and name not in RUNNING:
-            values = value if isinstance(value, list) else [value]
-            for each in [",".join(values)] if name in ("long", "covariates") else values:
+            items = value if isinstance(value, list) else [value]
+            for each in [",".join(items)] if name in ("long", "covariates") else items:
                 words.append(flag_of(name) if each is True else f"{flag_of(name)}={each}")
     return shlex.join([*words, "-o", "OUT"])
 
 
-def without_folders(summary: Summary) -> Summary:
+def without_folders(values: dict[str, Any]) -> dict[str, Any]:
     """A report is passed on, and the folders above a file may name a person or a study."""
-    folders = set()
-    for path in (*summary["input"].get("patterns", []), *files_in(recorded_options(summary))):
+    summary, folders = from_json(values), set()
+    for path in (*(summary.input.patterns or []), *files_in(recorded_options(summary))):
         folder = posixpath.dirname(path.rstrip("/"))
         while glob.has_magic(folder.replace(CUT, "")):  # the pattern's own folders stay
             folder = posixpath.dirname(folder)
         folders.add(folder)
-    text = json.dumps(summary)
+    text = json.dumps(values)
     for folder in sorted(folders - {"", "/"}, key=len, reverse=True):
         text = text.replace(json.dumps(f"{folder}/")[1:-1], "")
     return json.loads(text)
@@ -70,7 +72,7 @@ def _picture(plot: Callable[..., Any], margins: dict[str, float]) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
-def _wanted(result: Plots, summary: Summary) -> Iterator[tuple[str, str, Callable[..., Any], dict[str, float]]]:
+def _wanted(result: Plots) -> Iterator[tuple[str, str, Callable[..., Any], dict[str, float]]]:
     """The title, caption, drawing call and margins of each figure, the most telling first."""
     spatial, few = result._is_spatial, len(result._stored.labels.used) <= MOST_NAMED
     margins, grey = WITH_BAR if spatial else MARGINS, " Grey marks skipped variables." * spatial
@@ -81,7 +83,7 @@ def _wanted(result: Plots, summary: Summary) -> Iterator[tuple[str, str, Callabl
         yield "Correlations", "The result holds no value for the grey pairs.", result.plot_heat_map, WITH_NAMES
     if spatial or not few:
         yield "Degree", f"How many edges each variable has.{grey}", partial(result.plot_map, "degree"), margins
-    if spatial or not (few or "graph" in summary):
+    if spatial or not (few or result.graph):
         yield "Variance", f"Of the prepared values.{grey}", partial(result.plot_map, "variance"), margins
     yield "LD decay", "How linkage fades along the genome.", result.plot_ld, MARGINS
     yield (
@@ -103,8 +105,8 @@ def _wanted(result: Plots, summary: Summary) -> Iterator[tuple[str, str, Callabl
         yield "The matrix", "Each square stands for many pairs. White has none.", result.plot_matrix, WITH_BAR
 
 
-def _figures(result: Plots, summary: Summary) -> Iterator[dict[str, str]]:
-    for title, caption, plot, margins in _wanted(result, summary):
+def _figures(result: Plots) -> Iterator[dict[str, str]]:
+    for title, caption, plot, margins in _wanted(result):
         try:
             yield {"title": title, "caption": caption, "png": _picture(plot, margins)}
         except NoSuchFigure:
@@ -120,7 +122,7 @@ def _tables(result: Plots) -> dict[str, list[dict[str, str]]]:
     labels, edges, degree = result._stored.labels, result._edge_digest[1], result.graph.degree.values.ravel()
     forms = {"r": "{:+.3f}", "s": "{:.4g}", "score": "{:.3g}", "distance": "{:,.0f}"}
     shown = {name: edges[name].map(form.format) for name, form in forms.items() if name in edges}
-    shown = {f"{name} ({result.graph.summary['unit']})" if name == "distance" else name: shown[name] for name in shown}
+    shown = {f"{name} ({result.graph._facts.unit})" if name == "distance" else name: shown[name] for name in shown}
     ends = {"variable": labels.names(edges["i"].to_numpy()), "partner": labels.names(edges["j"].to_numpy())}
     hubs = np.argsort(-degree, kind="stable")[: min(STRONGEST, np.count_nonzero(degree))]
     tables = {
@@ -134,21 +136,22 @@ def _tables(result: Plots) -> dict[str, list[dict[str, str]]]:
 
 
 def render(result: Plots) -> str:
-    summary = without_folders(result._stored.summary)
+    values = without_folders(result._stored.summary)
+    summary = from_json(values)
     source = files(__package__).joinpath("report.html.jinja").read_text("utf-8")
-    paths = summary["input"].get("patterns", ["data from Python"])
+    paths = summary.input.patterns or ["data from Python"]
     return (
         jinja2.Environment(autoescape=True)
         .from_string(source)
         .render(
             title=paths[0].rstrip("/").rpartition("/")[2] + f" and {len(paths) - 1:,} more" * (len(paths) > 1),
             findings=findings(summary),
-            hints=hints(summary) + summary["notes"],
-            figures=list(_figures(result, summary)),
+            hints=hints(summary) + summary.notes,
+            figures=list(_figures(result)),
             tables=_tables(result),
             details=input_rows(summary),
-            command=command(summary),
-            versions=summary["versions"],
-            seconds=sum(summary["seconds"].values()),
+            command=command(values),
+            versions=summary.versions,
+            seconds=sum(summary.seconds.values()),
         )
     )
