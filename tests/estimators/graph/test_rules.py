@@ -161,11 +161,10 @@ def ranked_inputs():
     [
         ("few", 0.05),
         ("few", 0.6),
-        ("many", 0.05),
-        ("independent", 0.6),
-        ("factor", 0.6),
-        ("gaps", 0.05),
-        ("rare", 0.05),
+        *(
+            pytest.param(name, level, marks=pytest.mark.slow)
+            for name, level in {"many": 0.05, "independent": 0.6, "factor": 0.6, "gaps": 0.05, "rare": 0.05}.items()
+        ),
     ],
 )
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
