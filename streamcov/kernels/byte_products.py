@@ -270,8 +270,8 @@ def _sift_splits(
 @kernel
 def scan_splits(
     number: int,
-    strips: tuple[NDArray[np.int32], ...],
-    rows: tuple[NDArray[np.int32], ...],
+    strips: NDArray[np.int32],
+    rows: NDArray[np.int32],
     left_bounds: NDArray[np.float32],
     right_bounds: NDArray[np.float32],
     offset: int,

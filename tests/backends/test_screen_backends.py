@@ -87,7 +87,7 @@ def test_split_candidates_follow_each_training_correlation(backend, tile):
     shifts = sets.sum(axis=2) / np.sqrt(192)
     bounds = np.vstack([bounds, shifts.T, np.sqrt(1 - (sets**2).sum(axis=2) - shifts**2).T], dtype=np.float32)
     sides = (
-        SplitSide(tuple(multiplier.pack(own.copy(), as_left) for own in np.split(vectors[side], 3, 1)), bounds[:, side])
+        SplitSide(multiplier.pack(vectors[side], as_left), 3, bounds[:, side])
         for side, as_left in zip(tile, (True, False), strict=True)
     )
     for split, found in enumerate(multiplier.split_candidates(tile, *sides, 0.5, 1e-4)):

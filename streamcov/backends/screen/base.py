@@ -38,7 +38,8 @@ class VectorSource(Protocol):
 class SplitSide(NamedTuple):
     """One side of a tile, for the correlations on all rows but one held-out set."""
 
-    packed: Sequence[Any]  # for each set of rows; the held-out ones come first
+    packed: Any
+    n_sets: int  # of rows, with as many runs each; the held-out ones come first
     bounds: Bounds  # after the usual three, each split's shift and then each split's length
 
 

@@ -20,6 +20,7 @@ from streamcov.backends.screen.base import (
 )
 from streamcov.kernels.quantise import ERROR, SPLITS, STEP
 from streamcov.pairs.tile import Tile
+from streamcov.runtime.grid import spans
 
 RUN_ROWS = 1024  # a sum of that many products of 8-bit levels is still exact in float32
 PAIR_BYTES = 8  # a block's sums, and one run's products
@@ -93,7 +94,8 @@ class PlainScreen:
     def split_candidates(
         self, tile: Tile[slice], left: SplitSide, right: SplitSide, t: float, slack: float
     ) -> list[Candidates]:
-        sums = [self._product(*sides) for sides in zip(left.packed, right.packed, strict=True)]
+        sets = spans(0, left.packed.shape[1], left.packed.shape[1] // left.n_sets)
+        sums = [self._product(left.packed[:, runs, :], right.packed[:, runs, :]) for runs in sets]
         total, own, other = sum(sums[1:], sums[0]), self.xp.asarray(left.bounds), self.xp.asarray(right.bounds)
         n_splits, margin = (own.shape[0] - SPLITS) // 2, upper_bounds(0 * total, own, other) + slack
 

@@ -130,7 +130,8 @@ class X86Screen:
         self, tile: Tile[slice], left: SplitSide, right: SplitSide, t: float, slack: float
     ) -> list[Candidates]:
         counts = np.zeros((len(left.bounds) - SPLITS) // 2, np.int64)
-        found, sides = np.empty((len(counts), CAPACITY), np.int32), (left.packed, right.packed)
+        found = np.empty((len(counts), CAPACITY), np.int32)
+        sides = (side.packed.reshape(side.n_sets, -1, *side.packed.shape[1:]) for side in (left, right))
         bounds = np.ascontiguousarray(left.bounds), np.ascontiguousarray(right.bounds.T)
         scan_splits(self.instructions.number, *sides, *bounds, _offset(tile), t, slack, found, counts)
         return [_candidates(tile, pairs, count) for pairs, count in zip(found, counts.tolist(), strict=True)]

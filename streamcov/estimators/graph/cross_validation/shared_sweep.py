@@ -68,10 +68,11 @@ class _SplitVectors:
         self.bounds.write(box, 0, np.hstack([bounds.T, shifts, lengths], dtype=np.float32))
 
     def _side(self, as_left: bool, start: int, stop: int) -> SplitSide:
-        sets = self.vectors.read(slice(start, stop)).reshape(-1, *self.shape).swapaxes(0, 1)
-        packed = tuple(self.backend.here().pack(np.ascontiguousarray(own), as_left) for own in sets)
+        vectors = self.vectors.read(slice(start, stop)).reshape(stop - start, -1, self.shape[2])
         bounds = self.bounds.read(slice(start, stop)).T
-        return SplitSide(packed, bounds.copy() if as_left else bounds)
+        return SplitSide(
+            self.backend.here().pack(vectors, as_left), self.shape[0], bounds.copy() if as_left else bounds
+        )
 
     def record(self, t: float, folder: Path, tile: Tile[slice]) -> int:
         lefts, rights = lru_cache(1)(partial(self._side, True)), lru_cache(self.held_tiles)(partial(self._side, False))
