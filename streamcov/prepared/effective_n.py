@@ -13,7 +13,7 @@ from streamcov.prepared.recipe import Recipe
 from streamcov.prepared.standardised import Standardised
 from streamcov.prepared.variables import Variables
 from streamcov.runtime.execute import Executor, Task
-from streamcov.runtime.grid import length, spans
+from streamcov.runtime.grid import Index, length, spans
 from streamcov.sources.order import Order
 
 MOST_VARIABLES, FEWEST_VARIABLES = 2000, 64
@@ -71,10 +71,10 @@ def _row_sums(
     return np.concatenate([squares, scipy.fft.irfft(power, size)[:n_lags], *pooled])
 
 
-def _squared_correlations(data: Standardised, tile: Tile[NDArray[np.intp]]) -> float:
-    """Over the ordered pairs."""
-    r = data.products(tile)
-    return float(np.vdot(r, r)) * tile.copies
+def off_diagonal_squares(data: Standardised, tile: Tile[Index]) -> float:
+    """The sum of the squared products of distinct variables, in the tile and its mirror image."""
+    products = tile.once(data.products(tile))
+    return 2 * float(np.vdot(products, products))
 
 
 def tails_factor(
@@ -91,11 +91,11 @@ def tails_factor(
     `squares` has the sample's sum in each row, and `kurtosis` is that of its filled variables.
     """
     tiles, m = triangle([sample[panel] for panel in spans(0, len(sample), PANEL_WIDTH)]), len(sample)
-    squared_r = sum(executor.map("Effective n", [Task(partial(_squared_correlations, data, tile)) for tile in tiles]))
+    squared_r = sum(executor.map("Effective n", [Task(partial(off_diagonal_squares, data, tile)) for tile in tiles]))
     # A sample has too large a share of pairs of a variable with itself, so those are weighted apart.
     distinct = (p - 1) / p / max(1, m * (m - 1))
     fourth = mean_kurtosis / p + distinct * (data.n * squares @ squares - kurtosis.sum())
-    return float(fourth / (1 + 2 * (1 / p + distinct * (squared_r - np.count_nonzero(kurtosis)))))
+    return float(fourth / (1 + 2 * (1 / p + distinct * squared_r)))
 
 
 def _estimate(

@@ -33,16 +33,16 @@ def at_least(edges: Edges, thresholds: Floats, score: str) -> NDArray[np.intp]:
     return len(edges) - np.sort(edges.size).searchsorted(least_size(thresholds, score))
 
 
-NOT_SIGNIFICANT, TOO_NEAR, BETWEEN_CONTIGS, BYTES = range(4)
-
-
 class Tally(NamedTuple):
     """What a task, or a whole pass, found."""
 
     positions: NDArray[np.intp]
     sums: Floats  # (DEGREE and those that follow, positions)
     counts: NDArray[np.intp]  # of the edges that reach each threshold
-    others: NDArray[np.intp]  # NOT_SIGNIFICANT and those that follow
+    not_significant: int = 0
+    too_near: int = 0
+    between_contigs: int = 0
+    n_bytes: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,59 +64,56 @@ class Collector:
         """The columns that a pair comes with."""
         return tuple(name for name in self.columns if name != "distance")
 
-    def _empty(self) -> Tally:
-        sums = np.zeros((2 + 3 * ("distance" in self.columns), self.p))
-        return Tally(np.arange(0), sums, np.zeros(len(self.thresholds), np.intp), np.zeros(BYTES + 1, np.intp))
+    def _zeros(self) -> tuple[Floats, NDArray[np.intp]]:
+        return np.zeros((2 + 3 * ("distance" in self.columns), self.p)), np.zeros(len(self.thresholds), np.intp)
+
+    def _add_ends(self, edges: Edges, sums: Floats) -> None:
+        for own, other in ((edges.i, edges.j), (edges.j, edges.i)):
+            np.add.at(sums[DEGREE], own, 1.0)
+            if (distance := edges.more.get("distance")) is not None:
+                np.add.at(sums[WITH_LENGTH], own, 1.0 * np.isfinite(distance))
+                np.add.at(sums[LENGTH], own, np.where(np.isfinite(distance), distance, 0))
+            if self.areas:
+                np.add.at(sums[AREA], own, lookup(self.areas, other)[:, 0])
 
     def __call__(self, name: str, batches: Iterable[Edges]) -> Tally:
-        tally, strongest = self._empty(), Strongest(self.scores)
+        (sums, counts), strongest = self._zeros(), Strongest(self.scores)
+        not_significant = too_near = between_contigs = 0
         with edge_writer(self.folder, name, self.columns) as writer:
-            for batch in batches:
-                edges, *left_out = self.rule.select(batch)
-                for kind, pairs in zip((NOT_SIGNIFICANT, TOO_NEAR), left_out, strict=True):
-                    if len(pairs):
-                        tally.others[kind] += len(pairs)
-                        strongest.add(pairs, near=kind == TOO_NEAR)
-                        for ends in (pairs.i, pairs.j):
-                            np.add.at(tally.sums[REJECTED], ends, 1.0)
+            for edges, weak, near in map(self.rule.select, batches):
+                not_significant, too_near = not_significant + len(weak), too_near + len(near)
+                for pairs in filter(len, (weak, near)):
+                    strongest.add(pairs, near=pairs is near)
+                    np.add.at(sums[REJECTED], np.append(pairs.i, pairs.j), 1.0)
                 if self.lengths:
                     edges = edges.adding(distance=self.lengths.between(edges.i, edges.j))
-                writer.add(edges.columns)
-                tally.counts[:] += at_least(edges, self.thresholds, self.rule.score)
                 if self.contigs:
-                    apart = lookup(self.contigs, edges.i) != lookup(self.contigs, edges.j)
-                    tally.others[BETWEEN_CONTIGS] += np.count_nonzero(apart)
-                for own, other in ((edges.i, edges.j), (edges.j, edges.i)):
-                    np.add.at(tally.sums[DEGREE], own, 1.0)
-                    if (distance := edges.more.get("distance")) is not None:
-                        np.add.at(tally.sums[WITH_LENGTH], own, 1.0 * np.isfinite(distance))
-                        np.add.at(tally.sums[LENGTH], own, np.where(np.isfinite(distance), distance, 0))
-                    if self.areas:
-                        np.add.at(tally.sums[AREA], own, lookup(self.areas, other)[:, 0])
-        tally.others[BYTES], linked = writer.n_bytes, np.flatnonzero(tally.sums[DEGREE] + tally.sums[REJECTED])
+                    between_contigs += int(np.sum(lookup(self.contigs, edges.i) != lookup(self.contigs, edges.j)))
+                writer.add(edges.columns)
+                counts += at_least(edges, self.thresholds, self.rule.score)
+                self._add_ends(edges, sums)
         if self.rejected:
-            with edge_writer(self.rejected, name, strongest.more) as writer:
-                writer.add(strongest.kept().columns)
-        return tally._replace(positions=linked, sums=tally.sums[:, linked])
+            with edge_writer(self.rejected, name, strongest.more) as rejected_writer:
+                rejected_writer.add(strongest.kept().columns)
+        linked = np.flatnonzero(sums[DEGREE] + sums[REJECTED])
+        return Tally(linked, sums[:, linked], counts, not_significant, too_near, between_contigs, writer.n_bytes)
 
     def run(self, tasks: Sequence[Task[Tally]], check: Callable[[int], None], executor: Executor) -> Tally:
         """`check` is told the bytes written so far, and may raise."""
-        total = self._empty()
-
-        def add(own: Tally) -> None:
-            positions, sums, counts, others = own
-            total.sums[:, positions] += sums
-            total.counts[:] += counts
-            total.others[:] += others
-            check(int(total.others[BYTES]))
-
+        (sums, counts), totals = self._zeros(), np.zeros(4, int)
         write_empty_part(self.folder, self.columns)
         if self.rejected:
             write_empty_part(self.rejected, ())
-        for _ in executor.map("Graph", tasks, per_thread=32, watch=add):
-            pass
-        checked_parts(self.folder, int(total.counts[0]))
-        return total
+
+        def watch(found: Tally) -> None:
+            totals[:] += found[3:]
+            check(totals[-1])
+
+        for positions, own_sums, own_counts, *_ in executor.map("Graph", tasks, per_thread=32, watch=watch):
+            sums[:, positions] += own_sums
+            counts += own_counts
+        checked_parts(self.folder, int(counts[0]))
+        return Tally(np.arange(self.p), sums, counts, *totals.tolist())
 
 
 def contig_table(contigs: Any, workspace: Workspace) -> Panels | None:

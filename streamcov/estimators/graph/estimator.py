@@ -11,12 +11,9 @@ from msgspec import structs
 
 from streamcov.errors import InputError
 from streamcov.estimators.base import Findings, Forecast, Run, Target
+from streamcov.estimators.graph import incremental
 from streamcov.estimators.graph.collector import (
-    BETWEEN_CONTIGS,
-    BYTES,
-    NOT_SIGNIFICANT,
     REJECTED,
-    TOO_NEAR,
     Collector,
     Tally,
     contig_table,
@@ -26,11 +23,6 @@ from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.cross_validation.loss import Validation, cross_validate
 from streamcov.estimators.graph.incremental import (
     IncrementalUpdate,
-    begin_state,
-    floor_to_keep,
-    keeping,
-    obstacle,
-    state_summary,
 )
 from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.plan import QUANTISED_BYTES, GraphPlan
@@ -54,7 +46,7 @@ from streamcov.results.store import labelled
 from streamcov.results.stored import Stored
 from streamcov.sources.locations import Locations
 from streamcov.sources.source import CONTIG, POSITION, Source
-from streamcov.summary import AllRejected, GraphSummary, RaisedFrom
+from streamcov.summary import AllRejected, GraphSummary, RaisedFrom, State
 
 ROW_COST = 0.1  # of a back end's unit of cost, for each row, in float64 multiply-adds
 SIFTING_COST = 4  # of a pair
@@ -118,67 +110,72 @@ def _collector(context: Context, sample: Sample, areas: Floats | None) -> Collec
     )
 
 
+def _pass(
+    context: Context, choice: Choice, sample: Sample, collector: Collector, update: IncrementalUpdate | str | None
+) -> tuple[Tally, str, State | None]:
+    """Give the collector every pair that reaches t, by the cheapest way. Also the screen's name, and any state."""
+    nodes, t, folder, floor, state = context.nodes, choice.rule.t, context.target.result, None, None
+    if choice.ranked:
+        name, tasks = choice.ranked.screen, part_tasks(list_parts(choice.ranked.folder), collector)
+    elif isinstance(update, IncrementalUpdate):
+        (name, tasks), state = update.tasks(context, t, collector, folder), update.state
+    else:
+        if floor := incremental.floor_to_keep(context, sample):
+            incremental.begin_state(context, folder)
+        reducer: Reducer[Tally] = partial(incremental.keeping, collector, folder) if floor else collector
+        screen = context.screen(context.data.variables, nodes, floor or t)
+        name, tasks = screen.name, sweep_tasks("edges", nodes.tiles(context.plan), nodes, screen, floor or t, reducer)
+    tally = collector.run(tasks, sample.check_size, context.executor)
+    return tally, name, incremental.state_summary(context, floor, folder) if floor else state
+
+
 def _build(context: Context) -> Findings:
-    data, options, locations, nodes = context.data, context.options, context.locations, context.nodes
-    folder, earlier = context.target.result, context.target.earlier
-    rule, ranked, known_edges, curves = _chosen_rule(context)
-    sample = Sample.of(context, rule).guard()
-    sample.check_size(0 if rule.min_distance else known_edges * edge_bytes(context.columns))
+    data, options, locations, earlier = context.data, context.options, context.locations, context.target.earlier
+    choice = _chosen_rule(context)
+    rule, sample = choice.rule, Sample.of(context, choice.rule).guard()
+    sample.check_size(0 if rule.min_distance else choice.known_edges * edge_bytes(context.columns))
 
     exact, areas = sample.thresholds >= rule.t, None
     if locations and locations.areas is not None:
         areas = locations.areas / (locations.areas[data.variables.used].sum() or 1)
     collector = _collector(context, sample, areas)
-    update = IncrementalUpdate.of(context, earlier, rule.t) if earlier else obstacle(context)
-    floor, state = None, None
-    if ranked:
-        screen, tasks = ranked.screen, part_tasks(list_parts(ranked.folder), collector)
-    elif isinstance(update, IncrementalUpdate):
-        (screen, tasks), state = update.tasks(context, rule.t, collector, folder), update.state
-    else:
-        if floor := floor_to_keep(context, sample):
-            begin_state(context, folder)
-        reducer: Reducer[Tally] = partial(keeping, collector, folder) if floor else collector
-        chosen = context.screen(data.variables, nodes, floor or rule.t)
-        screen = chosen.name
-        tasks = sweep_tasks("edges", nodes.tiles(context.plan), nodes, chosen, floor or rule.t, reducer)
-    tally = collector.run(tasks, sample.check_size, context.executor)
-    state = state_summary(context, floor, folder) if floor else state
+    update = IncrementalUpdate.of(context, earlier, rule.t) if earlier else incremental.obstacle(context)
+    tally, screen, state = _pass(context, choice, sample, collector, update)
 
     maps, kept = per_variable(tally, areas), 0
     if collector.rejected:
         table = gather(collector.rejected, collector.scores, rule.significance, context.executor)
-        write_rejected(folder, table)
+        write_rejected(context.target.result, table)
         maps[REJECTED_DEGREE], kept = tally.sums[REJECTED].astype(np.int64), len(table)
 
     # Each pair may be a false edge with the chance `tail`.
     chance, resolution = sample.chance(rule.tail * context.nodes.n_pairs if rule.significance else None)
     counts = np.append(tally.counts[0] + np.round(sample.short[~exact] * sample.scale).astype(int), tally.counts)
-    curves = (curves or xr.Dataset()).assign(edges=("threshold", counts), chance=("threshold", chance))
+    curves = (choice.curves or xr.Dataset()).assign(edges=("threshold", counts), chance=("threshold", chance))
     curves = curves.assign_coords(threshold=sample.thresholds, sampled=("threshold", ~exact))
     summary = GraphSummary(
         threshold=rule.t,
-        r2=None if nodes.score.columns else rule.t**2,
+        r2=None if context.nodes.score.columns else rule.t**2,
         rule=str(options.threshold),
         score=options.score,
         edges=tally.counts[0],
-        not_significant=tally.others[NOT_SIGNIFICANT],
-        too_near=tally.others[TOO_NEAR],
+        not_significant=tally.not_significant,
+        too_near=tally.too_near,
         rejected_kept=kept,
-        between_contigs=tally.others[BETWEEN_CONTIGS],
+        between_contigs=tally.between_contigs,
         unit=locations.unit if locations else None,
         min_distance=options.min_distance,
         chance_edges=chance[exact][0],
         chance_resolution=resolution,
         columns=list(context.columns),
         screen=screen,
-        bytes=tally.others[BYTES],
+        bytes=tally.n_bytes,
         all_rejected=AllRejected(**all_rejected(maps, partial(_labels, data))),
     )
     if rule.significance and rule.t > (own := context.critical(rule.tail)):  # by --raise-to
         raised_from = RaisedFrom(rule=summary.rule, threshold=own)
         summary = structs.replace(summary, rule="number", raised_from=raised_from, rejected_at=rule.t)
-    context.run.output_bytes -= int(summary.bytes)
+    context.run.output_bytes -= summary.bytes
     return Findings({"graph": summary, "state": state}, curves, maps, update if isinstance(update, str) else None)
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from streamcov.errors import InputError
 from streamcov.estimators.base import Findings
-from streamcov.estimators.graph.collector import BETWEEN_CONTIGS, BYTES, Collector, contig_table, per_variable
+from streamcov.estimators.graph.collector import Collector, contig_table, per_variable
 from streamcov.estimators.graph.rule import Rule
 from streamcov.estimators.graph.score import Edges, least_size
 from streamcov.estimators.graph.sweep import part_tasks
@@ -84,8 +84,8 @@ def raise_threshold(
         raised_from=old.first,
         rejected_at=old.rejected_at or old.threshold,
         edges=tally.counts[0],
-        between_contigs=tally.others[BETWEEN_CONTIGS],
+        between_contigs=tally.between_contigs,
         chance_edges=chance[thresholds.searchsorted(t)],
-        bytes=tally.others[BYTES],
+        bytes=tally.n_bytes,
     )
     return Findings({"graph": _raise_rejected(stored, old, new, folder, maps)}, curves.drop_encoding(), maps)

@@ -23,6 +23,7 @@ from streamcov.estimators.graph.screens.base import Screen
 from streamcov.estimators.graph.sweep import sweep_tasks
 from streamcov.pairs.tile import Tile, triangle
 from streamcov.prepared.correlations import Correlations
+from streamcov.prepared.effective_n import off_diagonal_squares
 from streamcov.prepared.row_subsets import take_rows
 from streamcov.prepared.standardised import Standardised
 from streamcov.prepared.variables import Variables
@@ -70,11 +71,6 @@ def _changes(held: Score, thresholds: Floats, _: str, batches: Iterable[Edges]) 
     return changes
 
 
-def _tile_squares(data: Standardised, tile: Tile[slice]) -> float:
-    products = tile.once(data.products(tile))
-    return 2 * float(np.vdot(products, products))
-
-
 def _gram_squares(data: Standardised, rows: Tile[slice]) -> float:
     gram = sum(
         data.read(panel, rows.left).T @ data.read(panel, rows.right) for panel in spans(0, data.p, 8 * TILE_WIDTH)
@@ -82,11 +78,11 @@ def _gram_squares(data: Standardised, rows: Tile[slice]) -> float:
     return float(np.vdot(gram, gram)) * rows.copies
 
 
-def _off_diagonal_squares(variables: Variables, lengths: Floats, executor: Executor) -> float:
-    """The squared products of these vectors add up as those of the observations do, so the fewer are used."""
+def _all_squares(variables: Variables, lengths: Floats, executor: Executor) -> float:
+    """Off the diagonal. The squared products of these vectors add up as the observations' do, so the fewer are used."""
     data, by_rows = variables.with_lengths(lengths), variables.p > 4 * variables.n
     sides = even_spans(variables.n, TILE_WIDTH // 2) if by_rows else spans(0, variables.p, 2 * TILE_WIDTH)
-    job = partial(_gram_squares if by_rows else _tile_squares, data)
+    job = partial(_gram_squares if by_rows else off_diagonal_squares, data)
     tasks = [Task(partial(job, tile)) for tile in triangle(sides)]
     return sum(executor.map("Held-out rows", tasks)) - by_rows * float(np.sum(lengths[variables.used] ** 4))
 
@@ -107,7 +103,7 @@ def _split_loss(
         sides = np.delete(np.arange(whole.n), held_out), held_out
         training, held = (take_rows(whole, positions, rows, workspace, plan, executor) for rows in sides)
         held_score, deviations = score_of(held)
-        loss = _off_diagonal_squares(held, np.ones(held.p) if name == CORRELATION else deviations, executor)
+        loss = _all_squares(held, np.ones(held.p) if name == CORRELATION else deviations, executor)
         changes = np.zeros(len(thresholds) + 1)
         if len(training.used) > 1:
             score, reducer = score_of(training)[0], partial(_changes, held_score, thresholds)
