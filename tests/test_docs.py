@@ -1,14 +1,12 @@
 """The manual's examples run, and its references are complete."""
 
 import json
-import os
 import re
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import zarr
+from manual import EXAMPLES, ON_REAL_FILES, PAGES, ROOT, run, run_examples
 
 import streamcov
 from streamcov.cli import main
@@ -16,28 +14,17 @@ from streamcov.options import declarations, flag_of
 
 from samples import chain
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = {page.name: re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(), re.M | re.S) for page in PAGES}
-ENVIRONMENT = os.environ | {
-    "MPLBACKEND": "agg",
-    "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-}
-ON_REAL_FILES = ("climate.md", "genetics.md", "sensors.md")
+
+@pytest.fixture
+def reports_only_where_tested():
+    """Replaces the fixture of conftest.py, since the examples draw their reports as they do for a reader."""
 
 
-def run(*command, folder):
-    done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-@pytest.mark.parametrize("name", [name for name, examples in EXAMPLES.items() if examples])
-def test_the_examples_of_a_page_run_in_order(tmp_path, request, name):
-    for file in request.getfixturevalue("data_folder").glob("*/*") if name in ON_REAL_FILES else ():
-        (tmp_path / file.name).symlink_to(file)
-    for language, command in (("sh", ("bash", "-euc")), ("python", (sys.executable, "-c"))):
-        run(*command, "\n".join(code for kind, code in EXAMPLES[name] if kind == language), folder=tmp_path)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.slow) if name in ON_REAL_FILES else name for name in EXAMPLES]
+)
+def test_the_examples_of_a_page_run_in_order(request, name):
+    run_examples(name, EXAMPLES[name], request)
 
 
 def test_the_references_name_everything():
@@ -48,12 +35,31 @@ def test_the_references_name_everything():
     assert [name for name in streamcov.__all__ + members if name[0] != "_" and name not in calls] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors(page):
+    """GitHub makes a heading's anchor by lowering its case, dropping its punctuation and joining its words."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return [re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def leads_somewhere(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\(([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    links = re.findall(r"\]\(([^)]+)\)", prose(page))
+    assert [link for link in links if not leads_somewhere(link, page)] == []
 
 
+@pytest.mark.slow
 def test_the_cron_recipe_speaks_only_of_changes(tmp_path):
     x = chain(130, 60)
     array = zarr.create_array(tmp_path / "x.zarr", data=x[:100])
@@ -64,6 +70,7 @@ def test_the_cron_recipe_speaks_only_of_changes(tmp_path):
     assert (first.split(":")[0], second) == (f"{update['gained']} edges gained and {update['lost']} lost", "")
 
 
+@pytest.mark.slow
 def test_the_papers_workflow_runs(tmp_path):
     assert "0 of 11 checks failed" in run(
         sys.executable, ROOT / "workflows/papers", ".", "--only=defaults", "--runs=10", folder=tmp_path
