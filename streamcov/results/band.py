@@ -57,7 +57,7 @@ class Band(View):
     effective_n : float
         The number of independent observations that the rows are worth.
     summary : dict
-        The part "band" of summary.json.
+        What summary.json holds under "band".
 
     Examples
     --------

@@ -2,7 +2,7 @@
 
 By index, `estimate` is (position, offset): the entry of the variables i and i + k, and NaN past the end of i's
 contig. By distance, `i`, `j` and `estimate` are (part, slot): each pair once, in the first `count` slots of a part.
-With gaps, `correlation` lies as `estimate` does, since a pair's own r does not follow from the variances.
+With missing values, `correlation` lies as `estimate` does, since a pair's own r does not follow from the variances.
 """
 
 from collections.abc import Iterator

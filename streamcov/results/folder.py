@@ -23,8 +23,7 @@ from streamcov.results import owned
 from streamcov.results.edges import EDGES
 from streamcov.results.store import STORE, consolidate
 from streamcov.storage import UNFINISHED, as_path, files_under, is_url, make_folder, move, new_folder, remove, replacing
-from streamcov.summary import FORMAT_VERSION as FORMAT_VERSION
-from streamcov.summary import Summary, from_json, to_json
+from streamcov.summary import FORMAT_VERSION, Summary, from_json, to_json
 
 SUMMARY, WORK, STATE, CHANGES, REPORT = "summary.json", ".work", "state", "changes.parquet", "report.html"
 REJECTED = "rejected.parquet"
@@ -54,19 +53,12 @@ def read_summary(folder: Path) -> dict[str, Any]:
     return summary
 
 
-def summary_in(folder: Path) -> dict[str, Any] | None:
-    try:
-        return read_summary(folder)
-    except InputError:
-        return None
-
-
 def read_facts(folder: Path) -> Summary:
     values = read_summary(folder)
     try:
         return from_json(values)
     except (ValueError, TypeError) as error:
-        raise InputError(f"The {SUMMARY} of {folder} is damaged: {error}. Compute the result again.") from None
+        raise InputError(f"The {SUMMARY} of {folder} is damaged: {error}. Compute it again in a new folder.") from None
 
 
 def facts_in(folder: Path) -> Summary | None:
@@ -77,10 +69,10 @@ def facts_in(folder: Path) -> Summary | None:
 
 
 def _complete_runs(out: Path) -> list[Path]:
-    return [run for run in (out / WORK).glob(RUNS) if summary_in(run / RESULT)]
+    return [run for run in (out / WORK).glob(RUNS) if facts_in(run / RESULT)]
 
 
-def write_summary(folder: Path, summary: Summary | dict[str, Any]) -> None:
+def write_summary(folder: Path, summary: Summary) -> None:
     with replacing(folder / SUMMARY) as temporary:
         temporary.write_text(json.dumps(public(to_json(summary)), indent=2, allow_nan=False) + "\n")
 
@@ -89,7 +81,7 @@ def check_out(out: Path) -> None:
     """Refuse an OUT that holds anything that no run of ours put there."""
     if out.is_file():
         raise InputError(f"{out} is a file. Give a new or empty folder for the result.")
-    if summary_in(out) or _complete_runs(out):
+    if facts_in(out) or _complete_runs(out):
         foreign = owned.sort_out(out, WORK)[1]
     else:
         foreign = [path.name for path in out.glob("*") if path.name != WORK and not owned.is_harmless(path.name)]
@@ -163,7 +155,7 @@ class Claim:
         make_folder(self.run / RESULT)
         return self.run
 
-    def publish(self, summary: Summary | dict[str, Any]) -> None:
+    def publish(self, summary: Summary) -> None:
         assert self.run is not None
         result = self.run / RESULT
         for pattern in () if is_url(result) else (UNFINISHED, "*.partial"):  # left by workers that were killed

@@ -69,8 +69,8 @@ def _lines(separator: str, rows: NDArray[np.float64]) -> bytes:
 
 def write_square(path: Path, matrix: NDArray[np.float64], separator: str) -> None:
     with path.open("wb") as file:
-        parts = spans(0, len(matrix), 1 + BATCH_CELLS // max(1, len(matrix)))
-        _write_each(file, partial(_lines, separator), (matrix[rows] for rows in parts))
+        batches = spans(0, len(matrix), 1 + BATCH_CELLS // max(1, len(matrix)))
+        _write_each(file, partial(_lines, separator), (matrix[rows] for rows in batches))
 
 
 def write_text(path: Path, tables: Iterator[pa.Table], separator: str, quoting: str = "needed") -> None:

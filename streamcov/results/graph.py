@@ -42,7 +42,7 @@ class Graph(View):
     effective_n : float
         The number of independent observations that the rows are worth.
     summary : dict
-        The part "graph" of summary.json.
+        What summary.json holds under "graph".
 
     Examples
     --------

@@ -4,21 +4,15 @@ from typing import Any
 
 from streamcov.options import TABLES, Options, declarations
 from streamcov.sources.genotypes import NON_REFERENCE
-from streamcov.summary import Summary, from_json
+from streamcov.summary import Summary
 
 
-def typed(summary: Summary | dict[str, Any]) -> Summary:
-    return from_json(summary) if isinstance(summary, dict) else summary
-
-
-def estimators_of(summary: Summary | dict[str, Any]) -> tuple[str, ...]:
-    summary = typed(summary)
+def estimators_of(summary: Summary) -> tuple[str, ...]:
     return tuple(name for name, found in (("band", summary.band), ("graph", summary.graph)) if found)
 
 
-def recorded_options(summary: Summary | dict[str, Any]) -> dict[str, Any]:
+def recorded_options(summary: Summary) -> dict[str, Any]:
     """With today's defaults for those that an earlier version did not have."""
-    summary = typed(summary)
     defaults, stored, band, graph = Options().recorded(), summary.options, summary.band, summary.graph
     options = {name: stored.get(name, defaults[name]) for name in declarations(estimators_of(summary))}
     if "ordered" not in stored and band and band.taper == "band" and band.unit != "km":
@@ -34,7 +28,3 @@ def files_in(options: dict[str, Any]) -> list[str]:
     """Those that recorded options name."""
     tables = [options[name] for name in TABLES if isinstance(options[name], str) and options[name] != "a DataFrame"]
     return tables + [text.partition("=@")[2] for text in options["select"] if "=@" in text]
-
-
-def input_paths(summary: Summary | dict[str, Any]) -> list[str]:
-    return typed(summary).input.paths

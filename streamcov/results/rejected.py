@@ -13,7 +13,7 @@ from streamcov.errors import InputError
 from streamcov.results.folder import REJECTED
 from streamcov.results.labels import Labels
 from streamcov.storage import replacing
-from streamcov.summary import GraphSummary, to_json
+from streamcov.summary import GraphSummary
 
 MOST_REJECTED, MOST_NAMED = 100_000, 10
 TOO_NEAR = "too near"
@@ -27,9 +27,8 @@ def write_rejected(folder: Path, table: pd.DataFrame) -> None:
             pq.write_table(pa.Table.from_pandas(table, preserve_index=False), path)
 
 
-def read_rejected(folder: Path, graph: GraphSummary | dict[str, Any]) -> pd.DataFrame:
-    graph = graph if isinstance(graph, dict) else dict(to_json(graph))
-    if not graph.get("rejected_kept", graph["not_significant"] + graph["too_near"]):
+def read_rejected(folder: Path, graph: GraphSummary) -> pd.DataFrame:
+    if graph.rejected_kept == 0 or not graph.not_significant + graph.too_near:
         ends = np.zeros(0, np.int32)
         return pd.DataFrame({"i": ends, "j": ends, "r": np.zeros(0), "reason": np.zeros(0, object)})
     if not (folder / REJECTED).exists():

@@ -1,6 +1,7 @@
 """A finished OUT, as the result objects see it."""
 
 import html
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,9 +11,9 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError, lacks_secret
-from streamcov.results.folder import read_summary, summary_in
+from streamcov.results.folder import facts_in, read_facts, read_summary
 from streamcov.results.labels import Labels
-from streamcov.results.recorded import files_in, recorded_options, typed
+from streamcov.results.recorded import files_in, recorded_options
 from streamcov.results.store import read_variables
 from streamcov.runtime.resources import memory_limit, size_text
 from streamcov.sources.files import file_set
@@ -39,10 +40,12 @@ class Reader(Protocol):
         """A result with those of the stored edges that reach a higher threshold."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Stored:
-    def __init__(self, path: Path, facts: Summary | dict[str, Any], reader: Reader, owner: Any = None) -> None:
-        self.path, self.facts, self.reader = path, typed(facts), reader
-        self.owner = owner  # keeps a temporary folder alive for as long as any object reads from it
+    path: Path
+    facts: Summary
+    reader: Reader
+    owner: Any = None  # keeps a temporary folder alive for as long as any object reads from it
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -51,7 +54,7 @@ class Stored:
 
     @property
     def folder(self) -> Path:
-        if read_summary(self.path)["run_id"] != self.facts.run_id:
+        if read_facts(self.path).run_id != self.facts.run_id:
             raise InputError(f"A later run has replaced the result in {self.path}. Open it again.")
         return self.path
 
@@ -70,7 +73,7 @@ class Stored:
                 continue
             if any(is_within(path, file) for file in file_set(as_path(name))):
                 raise InputError(f"{path} is a part of the input, which is never written over. Give another name.")
-        if is_within(path, self.path) or summary_in(path.parent):
+        if is_within(path, self.path) or facts_in(path.parent):
             raise InputError(f"{path} is inside a result, which holds only its own files. Give a name outside it.")
 
     def moments(self, positions: NDArray[np.intp]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
