@@ -41,6 +41,7 @@ def resources_of(client: Client, memory: int | None) -> Resources:
     threads = max(worker["nthreads"] for worker in workers)
     # A worker pauses at 80% of its limit, and a running task's arrays cannot spill.
     limit = min((w["memory_limit"] or memory_limit() // len(workers)) * threads // w["nthreads"] for w in workers)
+    # So data get half of it, or what the interpreter leaves of three quarters if that is less, but an eighth at least.
     share = max(limit // 8, min(limit // 2, limit * 3 // 4 - INTERPRETER_BYTES))
     return Resources(threads, memory or share, len(workers), cluster=True)
 

@@ -11,7 +11,6 @@ from queue import SimpleQueue
 from typing import Any
 
 from dask.system import CPU_COUNT
-from threadpoolctl import threadpool_limits
 
 from streamcov.options import Options
 from streamcov.runtime.grid import spans
@@ -19,7 +18,7 @@ from streamcov.runtime.journal import Journal, digest
 from streamcov.runtime.progress import Progress
 from streamcov.runtime.resources import Resources, memory_limit
 from streamcov.runtime.task import Pool, T, Task
-from streamcov.runtime.threads import ThreadPool
+from streamcov.runtime.threads import ThreadPool, serial_blas
 
 WINDOW_PER_THREAD = 128  # bounds the tasks that a scheduler holds
 SMALL_CALLS = 12
@@ -113,8 +112,7 @@ def _active_client() -> Any:
 def open_executor(options: Options) -> Iterator[Executor]:
     """The scheduler that the options name, else the active Client, else threads."""
     with ExitStack() as stack:
-        # Parallelism comes from tasks, so BLAS must not add its own.
-        stack.enter_context(threadpool_limits(1))
+        stack.enter_context(serial_blas())
         client = _active_client()
         if options.scheduler or client:
             from streamcov.runtime import cluster

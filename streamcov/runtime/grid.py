@@ -107,5 +107,5 @@ def _locate_span(grid: Grid, start: int, stop: int) -> Found:
         return _locate(grid, np.arange(start, stop))
     (edges,) = grid.edges
     boxes = range(bisect.bisect_right(edges, start) - 1, bisect.bisect_left(edges, stop))
-    parts = ((box, max(start, edges[box]), min(stop, edges[box + 1])) for box in boxes)
-    return [(box, slice(a - start, b - start), slice(a - edges[box], b - edges[box])) for box, a, b in parts]
+    overlaps = ((box, max(start, edges[box]), min(stop, edges[box + 1])) for box in boxes)
+    return [(box, slice(a - start, b - start), slice(a - edges[box], b - edges[box])) for box, a, b in overlaps]

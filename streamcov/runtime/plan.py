@@ -14,8 +14,12 @@ from streamcov.sources.limits import OBSERVATION_BYTES
 LEAST_TASK_BYTES = 28_000_000  # the smallest tiles worth computing, with their panels
 MOST_TASK_BYTES = 400_000_000  # larger tasks are no faster
 ROOMY_TASK_BYTES = 64_000_000  # below this, tasks lose more than staging in memory gains
-VARIABLE_BYTES = 128  # the per-variable vectors that last through a run
-CACHED_BOX_BYTES = 16_000_000
+VARIABLE_BYTES = 128  # for each variable: room for 16 float64 in the vectors that last through a run, such as the means
+CACHED_BOX_BYTES = 16_000_000  # a box of the input up to this size is transposed within the processor's last cache
+READ_COPIES = 3  # of a value that is being read: compressed, decompressed, and in its box
+MASK_BYTES = 2  # beside those: room for the masks that find missing values
+WORKING_VALUE_BYTES = 48  # of a value in a task on whole variables: room for six float64 working copies
+MOST_WORKING_VALUES = 2**21  # 16 MB for each such copy; more would only leave the cache
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,25 +66,26 @@ class Plan:
     variables: Grid
     n: int  # these two are the shape of the prepared data
     p: int
-    chunks: int  # that are read
+    chunks: int  # of the input, that are read
     threads: int  # in all
-    task_bytes: int
-    staged_bytes: int
-    in_memory: bool
+    task_bytes: int  # that one task may hold
+    staged_bytes: int  # of all copies of the data
+    in_memory: bool  # whether those are in memory, or in scratch
     peak_bytes: int  # in one process
 
     def whole_variables(self, n_rows: int) -> int:
         """How many variables a task takes at once with all their observations."""
-        return max(1, min(self.task_bytes // 48, 2**21) // n_rows)
+        return max(1, min(self.task_bytes // WORKING_VALUE_BYTES, MOST_WORKING_VALUES) // n_rows)
 
 
 def make_plan(layout: Layout, resources: Resources, further_bytes: float = 0) -> Plan:
     """Share out the memory, or say how much would do. The estimators stage `further_bytes` for each value."""
     n, p, rows = layout.n, layout.variables.size, layout.observations.size
-    # A value in flight is compressed, decompressed and in its box; later it is decoded and transposed.
-    value_bytes = 3 * layout.read_itemsize + 2
+    value_bytes = READ_COPIES * layout.read_itemsize + MASK_BYTES
     chunk = layout.observations.largest * layout.variables.largest
+    # A task must hold the smallest tile, one chunk of the input, and one whole variable.
     least = max(LEAST_TASK_BYTES, chunk * value_bytes, max(n, rows) * OBSERVATION_BYTES)
+    # On a cluster the client holds the vectors that last, and the budget is a worker's.
     lasting = 0 if resources.cluster else p * VARIABLE_BYTES
     room = resources.memory - lasting
     # A worker's threads are not ours to idle.
@@ -94,9 +99,11 @@ def make_plan(layout: Layout, resources: Resources, further_bytes: float = 0) ->
             f"Give --memory {needed}MB or more{each}{advice}."
         )
     staged = int(p * (rows * layout.itemsize + n * (layout.prepared_itemsize + further_bytes)))
+    # The data stay in memory only if each thread still has room to work. The threads share what is left.
     in_memory = not resources.cluster and staged + threads * max(least, min(ROOMY_TASK_BYTES, staged)) <= room
     task_bytes = max(least, min((room - staged * in_memory) // threads, MOST_TASK_BYTES))
 
+    # A staging task reads `factor` chunks: all the rows if it can, and then as many variables as it can.
     wanted = CACHED_BOX_BYTES // layout.read_itemsize
     if not in_memory:  # every further box of rows is one more file to open for each panel
         wanted = max(wanted, layout.observations.count * chunk)

@@ -11,7 +11,7 @@ import numpy as np
 from streamcov.runtime.execute import WINDOW_PER_THREAD, Executor, Task
 from streamcov.runtime.panels import Panels, Workspace, WritablePanels
 from streamcov.runtime.plan import Chunks, Layout, Plan
-from streamcov.sources.mosaic import Part
+from streamcov.sources.mosaic import LazyBox
 from streamcov.sources.source import Source
 
 
@@ -41,9 +41,9 @@ class _Stager:
     na_values: list[float]
     title: str
 
-    def __call__(self, variable_box: int, row_box: int, part: Part, *computed: Any) -> None:
-        part = replace(part, pieces=computed) if computed else part
-        values = part.read(self.panels.dtype, self.na_values, self.title).transpose(self.axes)
+    def __call__(self, variable_box: int, row_box: int, box: LazyBox, *computed: Any) -> None:
+        box = replace(box, pieces=computed) if computed else box
+        values = box.read(self.panels.dtype, self.na_values, self.title).transpose(self.axes)
         values = values.reshape(self.panels.variables.box_size(variable_box), -1)
         self.panels.write(variable_box, row_box, values if values.flags.forc else values.copy("K"))
 
@@ -54,9 +54,9 @@ def stage(source: Source, na_values: list[float], plan: Plan, workspace: Workspa
     stager, is_dask = _Stager(panels, axes, na_values, source.title), source.values.is_dask
     tasks: list[Task[None]] = []
     for variable_box, row_box in itertools.product(range(len(plan.variables)), range(len(plan.observations))):
-        part = source.part(plan.observations.slices(row_box), plan.variables.slices(variable_box))
-        call = partial(stager, variable_box, row_box, replace(part, pieces=()) if is_dask else part)
-        tasks.append(Task(call, math.prod(part.shape), part.pieces if is_dask else ()))
+        box = source.box(plan.observations.slices(row_box), plan.variables.slices(variable_box))
+        call = partial(stager, variable_box, row_box, replace(box, pieces=()) if is_dask else box)
+        tasks.append(Task(call, math.prod(box.shape), box.pieces if is_dask else ()))
     # An array in this process travels to a cluster inside its tasks, so send few at a time.
     travels = executor.resources.cluster and source.path is None and not is_dask
     executor.run("Reading", tasks, per_thread=2 if travels else WINDOW_PER_THREAD)

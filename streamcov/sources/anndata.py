@@ -1,9 +1,15 @@
-"""AnnData as .h5ad, Zarr or an object, and SciPy's arrays. Sparse matrices are made dense a box at a time."""
+"""AnnData as .h5ad, Zarr or an object, and SciPy's arrays. Sparse matrices are made dense a box at a time.
 
+anndata reads the annotations. The matrix is read by the code that 10x's files and SciPy's arrays need in any case.
+anndata's backed mode would not keep the memory bound: it loads every layer whole.
+"""
+
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +54,7 @@ def _read_sparse(opener: Opener, name: str, by_column: bool, width: int, box: Bo
     major, minor = box[::-1] if by_column else box
     with opener() as root:
         starts = root[name]["indptr"][major.start : major.stop + 1]
-        data, indices = (root[name][part][starts[0] : starts[-1]] for part in ("data", "indices"))
+        data, indices = (root[name][key][starts[0] : starts[-1]] for key in ("data", "indices"))
     matrix = scipy.sparse.csr_array((data, indices, starts - starts[0]), shape=(len(starts) - 1, width))
     matrix.check_format()  # an index out of range would write outside the dense array
     dense = matrix.toarray()[:, minor]
@@ -74,54 +80,34 @@ def sparse_variable(opener: Opener, name: str, shape: tuple[int, ...], by_column
     return lazy_variable(read, list(zip(DIMS, shape, strict=True)), dtype, lines[:: -1 if by_column else 1])
 
 
-def _whole(stored: Any) -> Any:
-    return checked_labels(stored, getattr(stored, "name", "of obs or var"))[:]
-
-
-def read_column(stored: Any) -> Any:
-    if not hasattr(stored, "dtype"):  # categorical or nullable
-        if "categories" in stored:
-            return np.append(read_column(stored["categories"]).astype(object), "")[read_column(stored["codes"])]
-        values = read_column(stored["values"])
-        return np.where(read_column(stored["mask"]), "" if values.dtype == object else np.nan, values)
-    values = np.asarray(_whole(stored))
-    if values.dtype.kind in "biuf":
-        return values
-    return np.array([text.decode() if isinstance(text, bytes) else str(text) for text in values], object)
-
-
-def _categorical(codes: Any, categories: Any) -> Any:
-    return read_column({"codes": codes, "categories": categories})
-
-
-def _annotations(root: Any, path: str) -> tuple[Any, Columns]:
-    """The index, and the other columns. Earlier layouts keep a column's categories elsewhere."""
-    table = root[path]
-    if hasattr(table, "dtype"):  # before anndata 0.7: one array of records
-        records, (index, *names) = _whole(table), table.dtype.names
-        table, levels = {name: records[name] for name in records.dtype.names}, "uns/{}_categories"
-    else:
-        index, names, levels = table.attrs["_index"], table.attrs["column-order"], f"{path}/__categories/{{}}"
-
-    def column(name: str) -> Any:
-        has_levels = levels.format(name) in root
-        return _categorical(table[name], root[levels.format(name)]) if has_levels else read_column(table[name])
-
-    return read_column(table[index]), {name: partial(column, name) for name in names}
+def _plain(column: Any) -> Any:
+    """Numbers with NaN where they are missing, and anything else as text with "" there."""
+    values = pd.Series(column)
+    if values.dtype.kind not in "biuf":
+        return values.astype(str).where(values.notna(), "").to_numpy(object)
+    return values.to_numpy(float, na_value=np.nan) if values.hasnans else values.to_numpy().astype(values.dtype.type)
 
 
 def _of_frame(frame: pd.DataFrame) -> tuple[Any, Columns]:
-    def column(name: Any) -> Any:
-        values = frame[name]
-        if values.dtype.kind in "biuf":
-            return (
-                values.to_numpy(float, na_value=np.nan)
-                if values.hasnans
-                else values.to_numpy().astype(values.dtype.type)
-            )
-        return values.astype(str).where(values.notna(), "").to_numpy(object)
+    return frame.index.astype(str).to_numpy(object), {str(name): partial(_plain, frame[name]) for name in frame}
 
-    return frame.index.astype(str).to_numpy(object), {str(name): partial(column, name) for name in frame}
+
+def _annotations(root: Any, path: str, title: str) -> tuple[Any, Columns]:
+    """The index of obs or var, and its other columns."""
+    anndata, table = extra("anndata", title), root[path]
+    if hasattr(table, "dtype"):  # before anndata 0.7: records, whose categories lie elsewhere in the file
+        checked_labels(table, path)
+        data = anndata.read_zarr(root) if isinstance(root, zarr.Group) else anndata.read_h5ad(root.filename, backed="r")
+        return _of_frame(attrgetter(path.replace("/", "."))(data))
+    if hasattr(index := table[table.attrs["_index"]], "shape"):
+        checked_labels(index, path)
+    if "__categories" in table:  # before 0.8 a column cannot be read alone
+        return _of_frame(anndata.io.read_elem(table))
+
+    def column(name: str) -> Any:
+        return _plain(anndata.io.read_elem(table[name]))
+
+    return column(table.attrs["_index"]), {name: partial(column, name) for name in table.attrs["column-order"]}
 
 
 def _chosen(choices: Iterable[str], options: Options, title: str) -> str:
@@ -157,12 +143,12 @@ def cell_source(
 
 
 def anndata_source(opener: Opener, options: Options, title: str) -> Source:
-    with opener() as root:
+    with opener() as root, warnings.catch_warnings(action="ignore"):  # anndata warns of every older layout
         raw = "raw." if "raw.X" in root else "raw/"
         layers = {name: f"layers/{name}" for name in (root["layers"] if "layers" in root else ())}  # noqa: SIM401
         choices = {name: path for name, path in {"X": "X", "raw": f"{raw}X", **layers}.items() if path in root}
         name = _chosen(choices, options, title)
-        sides = _annotations(root, "obs"), _annotations(root, f"{raw}var" if name == "raw" else "var")
+        sides = [_annotations(root, path, title) for path in ("obs", f"{raw}var" if name == "raw" else "var")]
         return cell_source(Mosaic.of(_matrix(opener, root, choices[name])), sides, name, options, title)
 
 
@@ -177,8 +163,10 @@ def _in_blocks(matrix: Any) -> Mosaic:
     for first in range(0, len(matrix.indptr) - 1, step := max(1, BLOCK_VALUES // width)):
         starts = matrix.indptr[first : first + step + 1]
         own, shape = slice(starts[0], starts[-1]), (len(starts) - 1, width)[:: -1 if by_column else 1]
-        parts = {"data": matrix.data[own], "indices": matrix.indices[own], "indptr": starts - starts[0]}
-        blocks.append(Mosaic.of(sparse_variable(partial(nullcontext, {"": parts}), "", shape, by_column, matrix.dtype)))
+        arrays = {"data": matrix.data[own], "indices": matrix.indices[own], "indptr": starts - starts[0]}
+        blocks.append(
+            Mosaic.of(sparse_variable(partial(nullcontext, {"": arrays}), "", shape, by_column, matrix.dtype))
+        )
     return Mosaic.join(blocks, DIMS[by_column])
 
 

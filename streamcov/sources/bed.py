@@ -6,17 +6,8 @@ from typing import Any
 
 from streamcov.errors import InputError
 from streamcov.sources.files import companion
-from streamcov.sources.genotypes import (
-    BIM,
-    FAM,
-    SAMPLES,
-    VARIANTS,
-    field_of,
-    plink_source,
-    read_listing,
-    variant_chunks,
-)
-from streamcov.sources.lazy import Box, lazy_variable
+from streamcov.sources.genotypes import BIM, FAM, field_of, plink_source, read_listing
+from streamcov.sources.lazy import Box
 from streamcov.sources.source import Request, Source, extra
 
 MAGIC = b"\x6c\x1b\x01"
@@ -42,6 +33,5 @@ def open_bed(path: Path, request: Request) -> Source:
             f"{path} has {size:,} bytes, but the {n:,} samples in {fam.name} and {p:,} variants in {bim.name} need "
             f"{expected:,}. It is truncated, or the files are not of one set: copy them again."
         )
-    dosages = lazy_variable(partial(_read, path, n, p), [(VARIANTS, p), (SAMPLES, n)], "i1", variant_chunks(n))
     dosage = "the number of copies of allele 1 (the label alt)"
-    return plink_source(dosages, variants, samples, dosage, request.options)
+    return plink_source(partial(_read, path, n, p), "i1", variants, samples, dosage, request.options)

@@ -36,6 +36,10 @@ def is_angle(name: Any, variable: xr.Variable) -> bool:
     return any(claim_to(axis, name, variable) for axis in NAMES)
 
 
+def in_radians(variable: xr.Variable) -> bool:
+    return str(variable.attrs.get("units")).lower().startswith("rad")
+
+
 def geographic(coordinates: Mapping[Any, xr.Variable]) -> tuple[xr.Variable, xr.Variable] | None:
     """The latitude and the longitude in degrees, if there are both."""
     found = []
@@ -44,8 +48,7 @@ def geographic(coordinates: Mapping[Any, xr.Variable]) -> tuple[xr.Variable, xr.
         if not any(claims.values()):
             return None
         best = coordinates[max(claims, key=claims.__getitem__)].astype(float)
-        in_radians = str(best.attrs.get("units")).lower().startswith("rad")
-        found.append(best * (180 / np.pi) if in_radians else best)
+        found.append(best * (180 / np.pi) if in_radians(best) else best)
     return found[0], found[1]
 
 

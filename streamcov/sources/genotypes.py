@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.options import Options
-from streamcov.sources.lazy import Box, lazy_variable
+from streamcov.sources.lazy import Box, Reader, contiguous_chunks, lazy_variable
 from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import CONTIG, FAMILY, POSITION, SAMPLE, Ploidy, Source, frame_of, plain_contig
 
@@ -28,9 +28,10 @@ BIM = [[CONTIG, "id", "cM", POSITION, "alt", "ref"], [CONTIG, "id", POSITION, "a
 FAM = [[FAMILY, SAMPLE, "father", "mother", "sex", "phenotype"], [FAMILY, SAMPLE, "father", "mother", "sex"]]
 
 
-def variant_chunks(n_samples: int) -> tuple[int, int]:
-    """For files that hold one variant after another."""
-    return max(1, 2**18 // max(1, n_samples)), max(1, n_samples)
+def _by_variant(read: Reader, p: int, n: int, dtype: str) -> Mosaic:
+    """Of a file that holds one variant after another."""
+    chunks = contiguous_chunks((p, n))[0], max(1, n)
+    return Mosaic.of(lazy_variable(read, [(VARIANTS, p), (SAMPLES, n)], dtype, chunks))
 
 
 def read_listing(path: Path, layouts: list[list[str]], renamed: dict[str, str] | None = None) -> pd.DataFrame:
@@ -80,9 +81,7 @@ def plink_ploidy(contigs: Any, samples: pd.DataFrame) -> Ploidy:
     males = (
         np.asarray(samples["sex"].str.upper().isin(["1", "M"])) if "sex" in samples else np.zeros(len(samples), bool)
     )
-    sizes = [(VARIANTS, len(haploid)), (SAMPLES, len(males))]
-    values = lazy_variable(partial(_outer, haploid, males), sizes, "i1", variant_chunks(len(males)))
-    return Ploidy(Mosaic.of(values), haploid & males.any())
+    return Ploidy(_by_variant(partial(_outer, haploid, males), len(haploid), len(males), "i1"), haploid & males.any())
 
 
 def genotype_source(
@@ -103,11 +102,13 @@ def genotype_source(
     )
 
 
-def plink_source(dosages: Any, variants: pd.DataFrame, samples: pd.DataFrame, dosage: str, options: Options) -> Source:
+def plink_source(read: Reader, dtype: str, variants: Any, samples: Any, dosage: str, options: Options) -> Source:
+    """`variants` and `samples` are the set's listings."""
+    dosages = _by_variant(read, len(variants), len(samples), dtype)
     ids = {name: samples[name] for name in (SAMPLE, FAMILY) if name in samples}
     labels = {name: variants[name] for name in BIM[0] if name in variants}
     ploidy = plink_ploidy(variants[CONTIG], samples) if options.maf else None
-    return replace(genotype_source(Mosaic.of(dosages), labels, ids, dosage, options), unplaced="0", ploidy=ploidy)
+    return replace(genotype_source(dosages, labels, ids, dosage, options), unplaced="0", ploidy=ploidy)
 
 
 def without_excluded(source: Source) -> Source:

@@ -23,6 +23,8 @@ class _Boxes(BackendArray):
 
     def _read(self, key: tuple[Any, ...]) -> Any:
         steps = [range(size)[index] for index, size in zip(key, self.shape, strict=True)]
+        if range(0) in steps:  # no file need be opened
+            return np.empty([len(step) for step in steps if isinstance(step, range)], self.dtype)
         box = tuple(slice(s.start, s.stop) if isinstance(s, range) else slice(s, s + 1) for s in steps)
         return np.asarray(self.read(box))[
             tuple(slice(None, None, s.step) if isinstance(s, range) else 0 for s in steps)
@@ -58,10 +60,19 @@ def contiguous_chunks(shape: Sequence[int], fortran: bool = False) -> tuple[int,
     return tuple(chunks if fortran else reversed(chunks))
 
 
+def _is_loaded(variable: xr.Variable) -> bool:
+    """xarray has no public way to ask. Empty slices read nothing, and only in memory are they views of one array."""
+    try:
+        first, second = (variable[(slice(0),) * variable.ndim].values for _ in range(2))
+    except Exception:  # a back end that cannot read an empty box
+        return False
+    return first.base is not None and first.base is second.base
+
+
 def chunk_sizes(variable: xr.Variable) -> tuple[int | tuple[int, ...], ...]:
     if variable.chunks:
         return variable.chunks
-    if variable._in_memory:  # its encoding may still describe the file that it came from
+    if _is_loaded(variable):  # its encoding may still describe the file that it came from
         return contiguous_chunks(variable.shape, np.isfortran(variable.values))
     if preferred := variable.encoding.get("preferred_chunks"):
         return tuple(max(1, preferred.get(dim, size)) for dim, size in variable.sizes.items())
@@ -75,7 +86,7 @@ def _read_mapped(function: Callable[..., Any], variables: Sequence[xr.Variable],
 def mapped(function: Callable[..., Any], *variables: xr.Variable) -> xr.Variable:
     """An elementwise function of variables with one shape, as lazy as they are."""
     first = variables[0]
-    if first.chunks or first._in_memory:
+    if first.chunks or _is_loaded(first):
         return xr.Variable(first.dims, function(*(variable.data for variable in variables)))
     dtype, chunks = (
         function(*(np.zeros(0, variable.dtype) for variable in variables)).dtype,

@@ -48,7 +48,7 @@ def unit_vectors(latitude: Any, longitude: Any) -> Floats:
 
 
 def _widths(degrees: xr.Variable) -> xr.Variable:
-    """The step to the nearer neighbour, so that a gap left by a subset widens no cell."""
+    """The step to the nearer neighbour, so that a hole left by a subset widens no cell."""
     steps = abs((np.diff(degrees.values) + 180) % 360 - 180)
     return degrees.copy(data=np.fmin(np.append(steps, np.nan), np.append(np.nan, steps))).fillna(1.0)
 

@@ -89,6 +89,17 @@ def rows_by_time(ours: tuple[pd.Index, pd.Index], theirs: tuple[pd.Index, pd.Ind
     return _rows(*exact, "time", title, remedy)
 
 
+def listed(labels: pd.Index, asked: pd.Index, as_given: Any, kind: str, title: str, remedy: str) -> NDArray[np.bool_]:
+    """Which labels are asked for. If there is a `remedy` for it, one of them that repeats is refused."""
+    if len(unknown := np.flatnonzero(~asked.isin(labels))):
+        more = f", nor {len(unknown) - 1:,} more of those listed" if len(unknown) > 1 else ""
+        raise InputError(f"There is no {kind} {as_given[unknown[0]]!r} in {title}{more}. Correct the list.")
+    kept = labels.isin(asked)
+    if remedy and len(repeated := labels[kept & labels.duplicated()]):
+        raise InputError(f"The name {repeated[0]!r} is ambiguous: {title} has it more than once. {remedy}.")
+    return kept
+
+
 def listed_samples(ours: Samples, lines: list[str], title: str) -> NDArray[np.bool_]:
     """Which are in a list. A line is an id, or begins with a family and an id as in a .fam file."""
     known = set(ours.ids)
@@ -99,11 +110,6 @@ def listed_samples(ours: Samples, lines: list[str], title: str) -> NDArray[np.bo
         if not (own := [row[:width] for row in rows if min(len(row), 2) == width]):
             continue
         keys, asked = ours.keys_for(Samples(*map(as_ids, np.transpose(own)[::-1])))
-        if len(unknown := asked[~asked.isin(keys)]):
-            more = f", nor {len(unknown) - 1:,} more of those listed" if len(unknown) > 1 else ""
-            raise InputError(f"There is no sample {unknown[0]!r} in {title}{more}. Correct the list.")
-        if len(repeated := keys[keys.isin(asked) & keys.duplicated()]):
-            remedy = "Rename them" if ours.families is None else "Give each sample's family before its id"
-            raise InputError(f"The name {repeated[0]!r} is ambiguous: {title} has it more than once. {remedy}.")
-        kept |= keys.isin(asked)
+        remedy = "Rename them" if ours.families is None else "Give each sample's family before its id"
+        kept |= listed(keys, asked, asked, "sample", title, remedy)
     return kept

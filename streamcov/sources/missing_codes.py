@@ -47,8 +47,8 @@ def suspects_in(values: NDArray[Any], name: Any, options: Options) -> list[Suspe
     ends, found = np.array([values.min(initial=np.inf), values.max(initial=-np.inf)]), []
     for code in ends[are_codes(ends, options)].tolist():
         if len(rest := np.unique(values[values != code])) >= FEWEST_OTHERS:
-            gap, spread = abs(rest[[0, -1]] - code).min(), rest[-1] - rest[0]
-            if gap > spread * (1 if abs(code) >= 999 else 2) or (code < 0 <= rest[0] and gap > rest[1] - rest[0]):
+            apart, spread = abs(rest[[0, -1]] - code).min(), rest[-1] - rest[0]
+            if apart > spread * (1 if abs(code) >= 999 else 2) or (code < 0 <= rest[0] and apart > rest[1] - rest[0]):
                 found.append(Suspect(code, int((values == code).sum()), name))
     return found
 

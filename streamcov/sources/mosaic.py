@@ -21,7 +21,7 @@ RETRY_SECONDS = (0.1, 0.4, 1.0)
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class LazyBox:
     """A box of a Mosaic, for one task. The `pieces` are lazy variables, or Dask arrays that the task is given."""
 
     shape: tuple[int, ...]
@@ -29,7 +29,7 @@ class Part:
     pieces: tuple[Any, ...]
 
     def read(self, dtype: np.dtype[Any], na_values: Sequence[float], title: str) -> NDArray[Any]:
-        pieces = [_with_gaps(_fetched(piece, title), dtype, na_values) for piece in self.pieces]
+        pieces = [_with_missing_values(_fetched(piece, title), dtype, na_values) for piece in self.pieces]
         if len(pieces) == 1:
             return pieces[0].reshape(self.shape)
         values = np.empty(self.shape, dtype, order="F" if np.isfortran(pieces[0]) else "C")
@@ -60,7 +60,7 @@ def _equal(piece: NDArray[Any], value: float) -> NDArray[np.bool_]:
     return np.isclose(piece, value, 3e-7, 0) if is_rounded else piece == value
 
 
-def _with_gaps(piece: NDArray[Any], dtype: np.dtype[Any], na_values: Sequence[float]) -> NDArray[Any]:
+def _with_missing_values(piece: NDArray[Any], dtype: np.dtype[Any], na_values: Sequence[float]) -> NDArray[Any]:
     values = piece.astype(dtype, copy=False)
     for value in na_values:  # compared in the input's own type, as the user sees it printed
         values = np.where(_equal(piece, value), dtype.type(MISSING_CALL if dtype == np.int8 else np.nan), values)
@@ -94,7 +94,7 @@ class Mosaic:
     def reordered(self, dim: str, positions: NDArray[np.intp]) -> "Mosaic":
         """Each block must span `dim`."""
         blocks = tuple(block.isel({dim: positions}) for block in self.blocks)
-        for block in blocks:  # any part of it may now need every chunk
+        for block in blocks:  # any box of it may now need every chunk
             block.encoding["preferred_chunks"] = block.encoding.get("preferred_chunks", {}) | {dim: len(positions)}
         return Mosaic(self.dims, blocks, self.corners)
 
@@ -130,7 +130,7 @@ class Mosaic:
             edges.append(start + own)
         return np.unique(np.concatenate(edges))
 
-    def part(self, positions: Sequence[NDArray[np.intp]]) -> Part:
+    def box(self, positions: Sequence[NDArray[np.intp]]) -> LazyBox:
         """The box of these ascending positions along each dimension."""
         firsts, stops = (
             np.stack([wanted.searchsorted(side[:, axis]) for axis, wanted in enumerate(positions)], axis=1)
@@ -145,4 +145,4 @@ class Mosaic:
             piece = block.isel(index, missing_dims="ignore")
             places.append(place)
             pieces.append(piece.data if piece.chunks else piece)
-        return Part(tuple(map(len, positions)), tuple(places), tuple(pieces))
+        return LazyBox(tuple(map(len, positions)), tuple(places), tuple(pieces))

@@ -137,9 +137,8 @@ def table_numbers(table: Source, options: Options) -> list[tuple[str, Any]]:
     """The columns of numbers, with their names."""
     if not table.p:
         return []
-    values = table.part((slice(0, table.n),), (slice(0, table.p),)).read(
-        np.dtype("f8"), options.na_numbers, table.title
-    )
+    whole = table.box((slice(0, table.n),), (slice(0, table.p),))
+    values = whole.read(np.dtype("f8"), options.na_numbers, table.title)
     return list(zip(table.labels()["variable"].values, values.T, strict=True))
 
 

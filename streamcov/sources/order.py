@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from streamcov.sources.choose import is_time
 from streamcov.sources.source import SAMPLE, Source
 
-SERIAL_MEMORY = 3  # rows with names are a series all the same above this autocorrelation time
+SERIAL_TIME = 3  # rows with names are a series all the same above this autocorrelation time
 
 
 def clock(source: Source) -> pd.Index | None:
@@ -78,7 +78,7 @@ class Order:
             return cls(False, "they are samples, cells or members")
         return cls(None, "they have names") if _has_names(source) else cls(True, "nothing marks them as samples")
 
-    def settled(self, memory: float) -> "Order":
-        if memory > SERIAL_MEMORY:
-            return Order(True, f"their autocorrelation time is {memory:.1f}")
+    def settled(self, autocorrelation_time: float) -> "Order":
+        if autocorrelation_time > SERIAL_TIME:
+            return Order(True, f"their autocorrelation time is {autocorrelation_time:.1f}")
         return Order(False, self.reason)

@@ -8,18 +8,8 @@ import numpy as np
 
 from streamcov.errors import InputError
 from streamcov.sources.files import companion
-from streamcov.sources.genotypes import (
-    BIM,
-    FAM,
-    NON_REFERENCE,
-    SAMPLES,
-    VARIANTS,
-    field_of,
-    plink_source,
-    read_listing,
-    variant_chunks,
-)
-from streamcov.sources.lazy import Box, lazy_variable
+from streamcov.sources.genotypes import BIM, FAM, NON_REFERENCE, field_of, plink_source, read_listing
+from streamcov.sources.lazy import Box
 from streamcov.sources.source import CONTIG, FAMILY, POSITION, SAMPLE, Request, Source, extra
 
 NAMES = {"CHROM": CONTIG, "POS": POSITION, "ID": "id", "REF": "ref", "ALT": "alt", "CM": "cM"}
@@ -62,10 +52,5 @@ def open_pgen(path: Path, request: Request) -> Source:
             f"Cannot read {path} with {pvar.name} and {psam.name}: {str(error).strip().rstrip('.')}. "
             "It is truncated, or the files are not of one set: copy them again."
         ) from error
-    dosages = lazy_variable(
-        partial(_read, path, n, multiallelic, field_of(request.options, ("DS", "GT"))),
-        [(VARIANTS, p), (SAMPLES, n)],
-        "f4",
-        variant_chunks(n),
-    )
-    return plink_source(dosages, variants, samples, NON_REFERENCE, request.options)
+    read = partial(_read, path, n, multiallelic, field_of(request.options, ("DS", "GT")))
+    return plink_source(read, "f4", variants, samples, NON_REFERENCE, request.options)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError, cause
 from streamcov.options import Options
 from streamcov.sources.lazy import Box
-from streamcov.sources.mosaic import Mosaic, Part
+from streamcov.sources.mosaic import LazyBox, Mosaic
 from streamcov.storage import is_url
 
 SAMPLE, CONTIG, POSITION = "sample_id", "contig", "position"  # coordinates that mean the same in every format
@@ -38,7 +38,7 @@ class Request:
     beside: bool = False  # whether it is a table that describes the input, which may have no column of numbers
 
 
-def extra(module: str, path: Path) -> Any:
+def extra(module: str, path: Path | str) -> Any:
     """A library that only some formats need."""
     try:
         return importlib.import_module(module)
@@ -92,7 +92,7 @@ class Ploidy:
 class Source:
     """Observations of variables, each numbered in C order over its own dimensions.
 
-    A gap is NaN, or MISSING_CALL among int8 genotypes.
+    A missing value is NaN, or MISSING_CALL among int8 genotypes.
     """
 
     values: Mosaic
@@ -161,9 +161,9 @@ class Source:
             outside=None if self.outside is None else self.outside.isel(index, missing_dims="ignore"),
         )
 
-    def part(self, observations: Box, variables: Box) -> Part:
-        box = dict(zip(self.observation_dims + self.variable_dims, observations + variables, strict=True))
-        return self.values.part([self._positions(dim, box[dim]) for dim in self.values.dims])
+    def box(self, observations: Box, variables: Box) -> LazyBox:
+        sides = dict(zip(self.observation_dims + self.variable_dims, observations + variables, strict=True))
+        return self.values.box([self._positions(dim, sides[dim]) for dim in self.values.dims])
 
     def coordinates(self, dims: tuple[str, ...]) -> dict[str, xr.Variable]:
         return {str(name): c for name, c in self.frame.variables.items() if c.dims and set(c.dims) <= set(dims)}

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError, cause
 from streamcov.options import Options
 from streamcov.sources import binning
-from streamcov.sources.coordinates import claim_to
-from streamcov.sources.matching import Samples, listed_samples
+from streamcov.sources.coordinates import claim_to, in_radians
+from streamcov.sources.matching import Samples, listed, listed_samples
 from streamcov.sources.order import time_order
 from streamcov.sources.source import CONTIG, POSITION, SAMPLE, UTC_OFFSET, Source, holds_times, plain_contig
 from streamcov.storage import as_path
@@ -31,7 +31,6 @@ SYNONYMS = [
 CYCLES = {"month": (1, 12), "season": (1, 12), "hour": (0, 23)}
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 ALSO = "&"  # selections that begin so narrow what the others have left
-UNIT_SECONDS = {unit: seconds for unit, (seconds, _) in binning.UNITS.items()}
 UNITS = {"kb": 1e3, "mb": 1e6}
 
 
@@ -111,24 +110,15 @@ def _items(text: str) -> list[str]:
     return [line.strip().strip('"') for line in lines if line.strip() and not line.startswith("#")]
 
 
-def _listed(values: NDArray[Any], key: str, wanted: list[str], title: str) -> Mask:
+def _among(values: NDArray[Any], key: str, wanted: list[str], title: str) -> Mask:
     if values.dtype.kind in "iuf":
-        asked, labels = (
-            pd.Index([values.dtype.type(w) if values.dtype.kind == "f" else float(w) for w in wanted]),
-            pd.Index(values.ravel()),
-        )
+        number = values.dtype.type if values.dtype.kind == "f" else float
+        labels, asked = pd.Index(values.ravel()), pd.Index([number(word) for word in wanted])
     else:
         clean: Any = plain_contig if key in SYNONYMS[2] else str.lower if values.dtype == bool else str
         labels, asked = pd.Index(values.ravel()).map(str).map(clean), pd.Index(wanted).map(clean)
-    if len(unknown := np.flatnonzero(~asked.isin(labels))):
-        more = f", nor {len(unknown) - 1:,} more of those listed" if len(unknown) > 1 else ""
-        raise InputError(f"There is no {key} {wanted[unknown[0]]!r} in {title}{more}. Correct the list.")
-    kept = labels.isin(asked)
-    if key in SYNONYMS[0] + SYNONYMS[1] and len(repeated := labels[kept & labels.duplicated()]):
-        raise InputError(
-            f"The name {repeated[0]!r} is ambiguous: {title} has it more than once. Select by position: index=0:9."
-        )
-    return kept.reshape(values.shape)
+    remedy = "Select by position: index=0:9" if key in SYNONYMS[0] + SYNONYMS[1] else ""
+    return listed(labels, asked, wanted, key, title, remedy).reshape(values.shape)
 
 
 def _months(word: str) -> list[int]:
@@ -173,13 +163,11 @@ def _mask(source: Source, key: str, text: str) -> xr.Variable:
             raise InputError(
                 f"--select cannot read dates in the units {coordinate.attrs['units']!r} of {source.title}."
             )
-        circular = bool(claim_to("longitude", key, coordinate)) and not str(coordinate.attrs.get("units")).startswith(
-            "rad"
-        )
+        circular = bool(claim_to("longitude", key, coordinate)) and not in_radians(coordinate)
         return xr.Variable(coordinate.dims, _number_range(coordinate.values, text, circular))
     if key in SYNONYMS[0] and coordinate.dims == source.observation_dims and (samples := Samples.of(source)):
         return xr.Variable(coordinate.dims, listed_samples(samples, _items(text), source.title))
-    return xr.Variable(coordinate.dims, _listed(coordinate.values, key, _items(text), source.title))
+    return xr.Variable(coordinate.dims, _among(coordinate.values, key, _items(text), source.title))
 
 
 def _masks(source: Source, selections: tuple[str, ...]) -> list[xr.Variable]:
@@ -224,7 +212,7 @@ def _last(source: Source, span: int | str) -> Source:
         return source.take(dim, (np.arange(size) if order is None else order[:size].argsort()) >= size - span)
     times = source.times("--last")
     count, unit = re.split("(?=[a-zA-Z])", span, maxsplit=1)
-    recent = np.asarray((times.max() - times).total_seconds() < float(count) * UNIT_SECONDS[unit])
+    recent = np.asarray((times.max() - times).total_seconds() < float(count) * binning.UNITS[unit][0])
     return source.take(dim, np.asarray(recent.reshape(-1, source.sizes[dim]).any(axis=0)))
 
 

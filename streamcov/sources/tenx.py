@@ -13,10 +13,10 @@ import pyarrow.csv
 
 from streamcov.errors import InputError
 from streamcov.options import Options
-from streamcov.sources.anndata import DIMS, Columns, cell_source, h5ad_opener, read_column, sparse_variable
+from streamcov.sources.anndata import DIMS, Columns, cell_source, h5ad_opener, sparse_variable
 from streamcov.sources.files import companion
 from streamcov.sources.lazy import Box, lazy_variable
-from streamcov.sources.limits import check_size
+from streamcov.sources.limits import check_size, checked_labels
 from streamcov.sources.mosaic import Mosaic
 from streamcov.sources.source import Request, Source
 from streamcov.sources.spool import deal
@@ -42,6 +42,10 @@ def _source(values: Mosaic, barcodes: Any, genes: Any, columns: Columns, options
     return source
 
 
+def _texts(stored: Any) -> Any:
+    return checked_labels(stored, stored.name).asstr("utf-8")[:]
+
+
 def open_hdf5(path: Path, options: Options) -> Source | None:
     """None for any other HDF5 file. Before Cell Ranger 3 there is a group for each genome."""
     opener = h5ad_opener(path)
@@ -60,13 +64,11 @@ def open_hdf5(path: Path, options: Options) -> Source | None:
             if "features" in group
             else {"gene_ids": "genes"}
         )
-        columns = {label: partial(read_column, group[own]) for label, own in paths.items() if own in group}
+        columns = {label: partial(_texts, group[own]) for label, own in paths.items() if own in group}
         # Genes by cells in columns is cells by genes in rows.
         values = sparse_variable(opener, name, tuple(group["shape"][:].tolist())[::-1], False, group["data"].dtype)
         options = replace(options, var=()) if groups[1:] else options
-        return _source(
-            Mosaic.of(values), read_column(group["barcodes"]), read_column(genes), columns, options, str(path)
-        )
+        return _source(Mosaic.of(values), _texts(group["barcodes"]), _texts(genes), columns, options, str(path))
 
 
 def _read_buckets(folder: Path, height: int, p: int, box: Box) -> Any:

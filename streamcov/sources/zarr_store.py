@@ -1,15 +1,16 @@
 """Zarr v2 and v3: arrays and groups, in folders or zip files, with or without dimension names."""
 
+import asyncio
 import base64
 import itertools
 import json
 import math
 import posixpath
 import struct
-import threading
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Coroutine, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,9 +18,8 @@ from typing import Any
 import xarray as xr
 import zarr
 from zarr.abc.store import Store
-from zarr.core import codec_pipeline
-from zarr.core.sync import sync
-from zarr.storage import LocalStore, StorePath, ZipStore
+from zarr.registry import get_pipeline_class
+from zarr.storage import LocalStore, MemoryStore, StorePath, ZipStore
 
 from streamcov.errors import InputError
 from streamcov.sources.arrays import Contents
@@ -30,9 +30,6 @@ from streamcov.storage import for_zarr, is_web
 
 METADATA = ("zarr.json", ".zarray", ".zgroup")
 MOST_NAMED = 5
-FUSED = "FusedCodecPipeline"
-_CONFIGURING = threading.Lock()  # Zarr's settings are the whole process's
-
 
 Node = zarr.Array[Any] | zarr.Group
 
@@ -68,6 +65,17 @@ def fresh(node: Node) -> Node:
     return node if isinstance(node, zarr.Array) else _root(node.store, node.path)
 
 
+class _LoopNotingStore(MemoryStore):
+    async def set(self, *arguments: Any, **more: Any) -> None:
+        self.loop = asyncio.get_running_loop()
+
+
+def _awaited(call: Coroutine[Any, Any, Any]) -> Any:
+    """A store's methods are coroutines, and a remote one works only on Zarr's event loop, which any store is shown."""
+    zarr.create_group(store := _LoopNotingStore())
+    return asyncio.run_coroutine_threadsafe(call, store.loop).result()
+
+
 def _listed(keys: Any) -> list[str]:
     """Nothing, where a server lists no folders."""
 
@@ -75,14 +83,14 @@ def _listed(keys: Any) -> list[str]:
         return [key async for key in keys]
 
     try:
-        return sync(gather())
+        return _awaited(gather())
     except Exception:  # each file system has its own
         return []
 
 
 def _consolidated(place: StorePath, version: Any) -> list[str]:
     """The paths of the members, which serve where there is no listing."""
-    text = sync((place / (".zmetadata" if version == 2 else "zarr.json")).get())
+    text = _awaited((place / (".zmetadata" if version == 2 else "zarr.json")).get())
     about = json.loads(text.to_bytes()) if text else {}
     keys = (about if version == 2 else about.get("consolidated_metadata") or {}).get("metadata", {})
     return [posixpath.dirname(key) if version == 2 else key for key in keys]
@@ -105,22 +113,22 @@ def members(group: zarr.Group, prefix: str = "") -> Iterator[tuple[str, zarr.Arr
             yield from members(node, f"{prefix}{name}/")
 
 
-def _open(store: Store, path: str, version: Any) -> zarr.Array[Any]:
-    """Zarr's usual pipeline changes threads several times for each chunk, so local files get its fused one.
+def prefer_fused_pipeline() -> None:
+    """For the command line alone, since Zarr's settings are the whole process's.
 
-    That one would pass by the `get` of a user's own store class. Zarr's releases for Python 3.11 lack it.
+    Zarr's usual pipeline changes threads several times for each chunk. Its releases for Python 3.11 have no other.
     """
-    array = zarr.open_array(store, path=path, mode="r", zarr_format=version)
-    is_usual = isinstance(array.async_array.codec_pipeline, codec_pipeline.BatchedCodecPipeline)
-    if not (type(store) is LocalStore and is_usual and hasattr(codec_pipeline, FUSED)):
-        return array
-    with _CONFIGURING, zarr.config.set({"codec_pipeline.path": f"{codec_pipeline.__name__}.{FUSED}"}):
-        return zarr.Array(zarr.AsyncArray(array.metadata, array.store_path))
+    fused = {"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline"}
+    if zarr.config.get("codec_pipeline.path").endswith(".BatchedCodecPipeline"):  # else the user has chosen
+        with suppress(ValueError):
+            with zarr.config.set(fused):
+                get_pipeline_class()  # raises if there is none
+            zarr.config.set(fused)
 
 
 def _read(store: Store, path: str, version: Any, box: Box) -> Any:
     try:
-        return _open(store, path, version)[box]
+        return zarr.open_array(store, path=path, mode="r", zarr_format=version)[box]
     except OSError as error:
         raise OSError(
             f"{path or 'the array'}[{', '.join(f'{side.start}:{side.stop}' for side in box)}]: {error}"

@@ -85,7 +85,7 @@ def test_files_on_s3_by_pattern(server, bucket, cli, tmp_path):
 
 
 KILLED_WHILE_READING = """
-import os, sys, streamcov, streamcov.job
+import os, sys, streamcov, streamcov.pipeline.job
 streamcov.pipeline.job.Job.stage = lambda *_: os.kill(os.getpid(), 9)
 streamcov.run(*sys.argv[1:])
 """

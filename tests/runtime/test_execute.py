@@ -2,6 +2,7 @@
 
 import threading
 from collections import Counter
+from contextlib import ExitStack
 from functools import partial
 
 import dask
@@ -10,6 +11,7 @@ import distributed
 import numpy as np
 import pytest
 from distributed import LocalCluster
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from streamcov.options import Options
 from streamcov.runtime.execute import Task, open_executor
@@ -115,6 +117,20 @@ def test_chunks_that_tasks_share_are_read_once(executor):
 def test_a_chunk_that_fails_fails_the_step(executor):
     with pytest.raises(ZeroDivisionError):
         executor.run("Test", [Task(np.copy, needs=(lazy([k]),)) for k in (0, 1, -1, 2)])
+
+
+def test_runs_that_overlap_give_blas_its_threads_back():
+    def limits():
+        return {library["num_threads"] for library in threadpool_info()}
+
+    with threadpool_limits(2), ExitStack() as first, ExitStack() as second:
+        before = limits()
+        for run in (first, second):
+            run.enter_context(open_executor(Options()))
+        first.close()
+        assert limits() == {1}
+        second.close()
+        assert limits() == before
 
 
 def test_the_memory_limit_is_the_one_that_dask_goes_by():

@@ -1,29 +1,33 @@
 """The answer does not depend on how the work is cut or where it runs, and memory stays within the budget."""
 
+import copy
 import json
 import re
 import subprocess
 import sys
 from functools import partial
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
 import zarr
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, default_client
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
 
 import streamcov
+from streamcov.pipeline.job import Job
 from streamcov.runtime.grid import Grid
 from streamcov.runtime.panels import Workspace
 from streamcov.runtime.plan import Chunks, Layout, make_plan
 from streamcov.runtime.resources import Resources
 
 import oracle
-from samples import W, assert_edges, assert_result, chain
+from samples import B, W, assert_edges, assert_result, chain
 
 
 def grids(most):
@@ -134,6 +138,37 @@ def test_a_scheduler_by_address_or_file(cli, tmp_path, cluster):
         "neither a file nor an address"
         in cli("run", tmp_path / "x.npy", "--dry-run", "--scheduler", "no", code=2).stderr
     )
+
+
+def state_of(client):
+    def of_worker(dask_worker):
+        import os
+
+        import dask
+        import numpy  # noqa: F401
+        import threadpoolctl
+        import zarr
+
+        limits = {library["num_threads"] for library in threadpoolctl.threadpool_info()}
+        return limits, set(dask_worker.plugins), dict(os.environ), dask.config.config, zarr.config.config
+
+    return client.run(of_worker), client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.worker_plugins))
+
+
+def test_a_borrowed_cluster_is_left_as_it_was(tmp_path, monkeypatch, cluster):
+    zarr.create_array(tmp_path / "x", data=B)
+    with Client(cluster, set_as_default=False) as client:
+        streamcov.run(tmp_path / "x", scheduler=cluster.scheduler_address)  # the workers load their libraries
+        client.run(lambda: bool(threadpool_limits(3)))
+        before, during, settings = state_of(client), [], copy.deepcopy(dask.config.config)
+        compute = Job.compute
+        monkeypatch.setattr(Job, "compute", lambda *given: (during.append(state_of(client)), compute(*given))[1])
+        streamcov.run(tmp_path / "x", scheduler=cluster.scheduler_address)
+        assert during == [before] == [state_of(client)]
+        client.run(lambda: bool(threadpool_limits(1)))
+        assert dask.config.config == settings
+        with pytest.raises(ValueError, match="No clients found"):
+            default_client()
 
 
 def test_the_budget_on_a_cluster_comes_from_the_workers(cluster):

@@ -16,8 +16,10 @@ from zarr.storage import LocalStore, WrapperStore
 
 import streamcov
 from streamcov.options import Options
+from streamcov.sources.lazy import chunk_sizes
 from streamcov.sources.opening import open_source
 from streamcov.sources.source import Request
+from streamcov.sources.zarr_store import prefer_fused_pipeline
 
 import oracle
 from samples import R_AB, S_AB, B, W, assert_edges, assert_result, chain
@@ -174,12 +176,25 @@ def test_a_users_own_store_class_does_the_reading(tmp_path):
 
 
 @pytest.mark.formats
-def test_reading_leaves_the_settings_of_zarr_as_they_were(tmp_path):
-    zarr_array(tmp_path, np.tile(W, 20), chunks=(5, 333))
-    before = zarr.config.get("codec_pipeline.path")
-    result = streamcov.run(tmp_path, threshold=0.99, memory="64MB")
-    np.testing.assert_allclose(result.variables["mean"], np.tile(W, 20).mean(axis=0))
-    assert zarr.config.get("codec_pipeline.path") == before
+def test_reading_makes_no_setting_of_zarr(tmp_path, monkeypatch):
+    zarr_array(tmp_path, W, chunks=(5, 33))
+    monkeypatch.setattr(zarr.config, "set", None)
+    np.testing.assert_allclose(streamcov.run(tmp_path).variables["mean"], W.mean(axis=0))
+
+
+@pytest.mark.formats
+def test_the_fused_pipeline_is_taken_only_where_zarr_has_it(tmp_path):
+    with zarr.config.set({"codec_pipeline.path": zarr.config.get("codec_pipeline.path")}):
+        prefer_fused_pipeline()
+        assert_result(streamcov.run(zarr_array(tmp_path), threshold=0.4), X, 0.4)
+
+
+def test_a_loaded_variable_is_not_cut_as_its_file_was(tmp_path):
+    with xr.open_dataarray(netcdf(tmp_path / "a.nc", encoding={"field": {"chunksizes": (4, 3, 5)}})) as opened:
+        assert chunk_sizes(opened.variable) == (4, 3, 5)
+        assert chunk_sizes(opened.load().variable) == CUBE.shape
+    wide = xr.Variable(("row", "column"), np.zeros((4, 2**18), "i1"))
+    assert (chunk_sizes(wide), chunk_sizes(wide.T)) == ((1, 2**18), (2**18, 1))
 
 
 @pytest.mark.parametrize("chunks", [(1, 6000), (24, 7), (5, 333)])
@@ -195,14 +210,14 @@ def test_each_chunk_is_read_once(tmp_path, chunks):
 
 
 @pytest.mark.parametrize("name", ["zarr v3 group", "zarr zip", "netcdf 4", "npy", "zarr.Array"])
-def test_a_part_pickles_small_and_reads_from_any_folder(tmp_path, monkeypatch, name):
+def test_a_box_pickles_small_and_reads_from_any_folder(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     source = open_source(FORMS[name](type(tmp_path)(".")), Request(Options(), None))
-    part = source.part((slice(0, source.n),), tuple(slice(0, size) for size in source.shape(source.variable_dims)))
-    part.read(X.dtype, [], name)
+    box = source.box((slice(0, source.n),), tuple(slice(0, size) for size in source.shape(source.variable_dims)))
+    box.read(X.dtype, [], name)
     monkeypatch.chdir("/")
-    assert len(pickle.dumps(part)) < 3000
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(part)).read(X.dtype, [], name).reshape(X.shape), X)
+    assert len(pickle.dumps(box)) < 3000
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(box)).read(X.dtype, [], name).reshape(X.shape), X)
 
 
 def test_the_observations_can_be_any_dimension():
@@ -215,7 +230,7 @@ def test_the_observations_can_be_any_dimension():
 
 def test_an_ensemble_needs_dim_and_can_be_pooled():
     ensemble = xr.DataArray(X.reshape(6, 5, 84), dims=("time", "member", "x"))
-    with pytest.raises(streamcov.InputError, match=r"could be time or member.*--dim"):
+    with pytest.raises(streamcov.InputError, match=r"could be time or member.*`dim`"):
         streamcov.run(ensemble)
     assert_result(streamcov.run(ensemble, dim=["time", "member"], threshold=0.4), X, 0.4)
     assert_result(streamcov.run(ensemble, dim="time", threshold=0.9), X.reshape(6, -1), 0.9)

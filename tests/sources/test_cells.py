@@ -63,12 +63,23 @@ def test_labels_as_covariates_on_the_command_line_and_in_an_update(cli, tmp_path
     assert_pairwise(streamcov.update(tmp_path / "out"), oracle.residuals(X, np.tile(np.eye(2), (35, 1))), 0.4)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.filterwarnings("ignore")  # anndata's, of that layout
 def test_categories_in_the_oldest_layout(data_folder):
     path = data_folder / "expression/10x_pbmc68k_reduced.h5ad"
     cells = anndata.read_h5ad(path)
     means = streamcov.correlation_graph(path, select="bulk_labels=Dendritic", threshold=1).variables["mean"]
     np.testing.assert_allclose(means, cells[cells.obs["bulk_labels"] == "Dendritic"].X.mean(axis=0), atol=1e-5)
+
+
+def test_categories_in_the_layout_of_anndata_0_7(tmp_path):
+    anndata.AnnData(X, OBS[["depth"]], VAR).write_h5ad(path := tmp_path / "a.h5ad")
+    with h5py.File(path, "r+") as file:
+        obs = file["obs"]
+        obs["kind"], obs["__categories/kind"] = np.arange(N) % 2, np.array(["T", "B"], h5py.string_dtype())
+        obs["kind"].attrs["categories"] = obs["__categories/kind"].ref
+        obs.attrs.update({"encoding-version": "0.1.0", "column-order": ["depth", "kind"]})
+    means = streamcov.correlation_graph(path, select="kind=B", threshold=1).variables["mean"]
+    np.testing.assert_allclose(means, X[1::2].mean(axis=0))
 
 
 def folder(path, prefix="", old=False):

@@ -240,7 +240,7 @@ def test_months_and_seasons(first, length, calendar, spelling):
 
 @pytest.mark.parametrize("text", ["month=13", "season=XYZ", "hour=24"])
 def test_a_month_that_there_is_not(text):
-    with pytest.raises(InputError, match="Cannot read --select"):
+    with pytest.raises(InputError, match="Cannot read select="):
         streamcov.run(pd.DataFrame(B, pd.date_range("2020", periods=8)), select=text)
 
 

@@ -282,7 +282,8 @@ def test_chromosome_files_must_hold_the_same_samples(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "module"), [("bed", "bed_reader"), ("pgen", "pgenlib"), ("vcf", "cyvcf2"), (".h5ad csr", "h5py")]
+    ("name", "module"),
+    [("bed", "bed_reader"), ("pgen", "pgenlib"), ("vcf", "cyvcf2"), (".h5ad csr", "h5py"), (".zarr csr", "anndata")],
 )
 def test_a_missing_extra_is_named(tmp_path, monkeypatch, name, module):
     path = FORMATS[name](tmp_path / "x")

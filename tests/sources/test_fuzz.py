@@ -98,7 +98,7 @@ def opened(data, **options):
         boxes = (
             [slice(0, size) for size in source.shape(dims)] for dims in (source.observation_dims, source.variable_dims)
         )
-        values = source.part(*map(tuple, boxes)).read(source.dtype, request.options.na_numbers, source.title)
+        values = source.box(*map(tuple, boxes)).read(source.dtype, request.options.na_numbers, source.title)
     assert values.size == source.n * source.p
     return values
 

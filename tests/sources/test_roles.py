@@ -87,7 +87,7 @@ def test_observations_in_rows(saved, name):
     ],
 )
 def test_a_column_in_doubt_stops_the_run_until_an_option_settles_it(saved, text, options):
-    with pytest.raises(InputError, match=r"column 'Lfd'.*--labels 'Lfd'.*--labels none"):
+    with pytest.raises(InputError, match=r"column 'Lfd'.*labels='Lfd'.*labels=.none"):
         streamcov.run(saved(text), **options)
     sizes = [
         streamcov.run(saved(text), labels=word, **options).summary["n" if options else "p"] for word in ("lfd", "none")
@@ -165,7 +165,7 @@ def test_a_code_that_repeats_far_outside_the_rest(form, code):
     frame = pd.DataFrame(x, pd.date_range("2020", periods=30, name="time"), list("wxyz"))
     data = {"table": frame, "float32": x.astype("f4"), "long": frame.melt(ignore_index=False)}[form]
     options = {"long": "time,variable,value", "resample": "3d"} if form == "long" else {}
-    with pytest.raises(InputError, match=r"--na-values (\S+) if.*--not-missing \1 if") as stop:
+    with pytest.raises(InputError, match=r"na_values=(\S+) if.*not_missing=\1 if") as stop:
         streamcov.run(data, **options)
     text = str(stop.value).split("--na-values ")[1].split()[0]
     assert streamcov.run(data, na_values=text, **options).variables["mean"][1] == pytest.approx(
@@ -195,7 +195,7 @@ def test_an_update_that_meets_a_code_can_be_told(cli, tmp_path):
 def test_a_long_table_is_not_taken_for_a_wide_one(saved):
     frame = FRAME.set_axis(pd.date_range("2020", periods=30, name="date")).melt(var_name="site", ignore_index=False)
     for table in (frame, frame.assign(site=np.repeat([4, 5, 6, 9], 30))):
-        with pytest.raises(InputError, match=r"times in 'date' are repeated.*--long date,site,value"):
+        with pytest.raises(InputError, match=r"times in 'date' are repeated.*long.*date,site,value"):
             streamcov.run(saved(table.to_csv()))
     assert streamcov.run(saved(frame.to_csv()), labels="none").summary["n"] == 120
     samples = FRAME.assign(date=["2020-01-01", "2020-01-02"] * 15, sex=list("fmm") * 10)
@@ -205,7 +205,7 @@ def test_a_long_table_is_not_taken_for_a_wide_one(saved):
 def test_public_files_that_need_an_option_name_it(data_folder):
     for name, message in (
         ("AirQualityUCI.csv", "value -200 repeats.*--na-values -200"),
-        ("air_quality_long.csv", r"times in 'date.utc' are repeated.*--long date.utc,location,parameter,value"),
+        ("air_quality_long.csv", r"times in 'date.utc' are repeated.*long.*date.utc,location,parameter,value"),
     ):
         with pytest.raises(InputError, match=message):
             streamcov.run(data_folder / "sensors" / name)

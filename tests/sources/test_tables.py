@@ -122,7 +122,7 @@ def test_a_text_cell_among_numbers_is_named(saved, tmp_path):
     frame = WIDE.astype(object)
     frame.iloc[20, 2] = "about 3"
     path = saved("Title\n" + frame.to_csv().replace("\n2020-01-09", "\n \n\n2020-01-09"))
-    with pytest.raises(streamcov.InputError, match=f"{path}, line 25, column 'rain': 'about 3'.*--na-values"):
+    with pytest.raises(streamcov.InputError, match=f"{path}, line 25, column 'rain': 'about 3'.*na_values"):
         streamcov.run(path)
     frame.astype(str).to_parquet(tmp_path / "t.parquet")
     for data in (frame, tmp_path / "t.parquet"):
@@ -191,7 +191,7 @@ def test_long_tables(saved, tmp_path, monkeypatch):
 def test_duplicate_keys_in_a_long_table(saved):
     path = saved(pd.concat([LONG, LONG[3:4]]).to_csv(index=False))
     places = re.escape(f"{path}, line 5 and {path}, line {len(LONG) + 2}")
-    with pytest.raises(streamcov.InputError, match=f"duplicate readings.*{places}.*--resample"):
+    with pytest.raises(streamcov.InputError, match=f"duplicate readings.*{places}.*resample"):
         streamcov.run(path, long="date,station,value")
 
 

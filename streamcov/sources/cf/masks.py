@@ -87,8 +87,8 @@ def valid_range(variable: xr.Variable) -> tuple[Any, Any] | None:
 
 
 def _within(low: float, high: float, values: Any) -> Any:
-    gap = np.result_type(values.dtype, "f4").type("nan")
-    return np.where((values >= np.float64(low)) & (values <= np.float64(high)), values, gap)
+    missing = np.result_type(values.dtype, "f4").type("nan")
+    return np.where((values >= np.float64(low)) & (values <= np.float64(high)), values, missing)
 
 
 def within(variable: xr.Variable, low: float, high: float) -> xr.Variable:

@@ -52,7 +52,7 @@ def _spool_table(
                 last[0, where], last[1, where] = numbers[:, rows[-1]], block.first + rows[-1]
     columns_of_text = [pd.concat(texts[k] or [pd.Series([], dtype=object)], ignore_index=True) for k in labels]
     kept, note = filled.copy(), None
-    for column in columns_of_text:  # a row with a date or a number for a label, but no values, is a gap in all
+    for column in columns_of_text:  # a row with a date or a number for a label, but no values, is missing in all
         kept |= column.str.match(r"\d" if values else ".").to_numpy(bool)
     if filled.any():
         end = int(np.flatnonzero(filled)[-1])
