@@ -111,6 +111,7 @@ def test_mypy_accepts_right_calls_and_rejects_wrong_ones(tmp_path):
     assert set(map(int, re.findall(r"script.py:(\d+): error", report))) == wrong, report
 
 
+@pytest.mark.slow
 def test_importing_is_lazy_and_loading_leaves_the_collector_alone():
     script = """if True:
         import gc, sys

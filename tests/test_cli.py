@@ -13,8 +13,8 @@ import oracle
 from samples import W
 
 
-@pytest.mark.parametrize(("command", "parts"), [("run", {"band", "graph"}), ("band", {"band"}), ("graph", {"graph"})])
-def test_each_command_computes_its_parts(cli, tmp_path, command, parts):
+@pytest.mark.parametrize(("command", "estimators"), [("run", {"band", "graph"}), ("band", {"band"}), ("graph", {"graph"})])
+def test_each_command_computes_its_estimators(cli, tmp_path, command, estimators):
     np.save(tmp_path / "w.npy", W)
     text = cli(command, tmp_path / "w.npy", "-o", tmp_path / "out").stdout
     assert "n = 24" in text
@@ -22,7 +22,7 @@ def test_each_command_computes_its_parts(cli, tmp_path, command, parts):
     assert cli("show", tmp_path / "out").stdout == text
     summary = json.loads(cli(command, tmp_path / "w.npy", "-o", tmp_path / "out", "--overwrite", "--json").stdout)
     assert summary == json.loads(cli("show", tmp_path / "out", "--json").stdout)
-    assert {"band", "graph"} & set(summary) == parts
+    assert {"band", "graph"} & set(summary) == estimators
     assert not cli(command, tmp_path / "w.npy", "-o", tmp_path / "out", "--overwrite", "--quiet").output
 
 
@@ -38,9 +38,11 @@ def test_wrong_calls(cli, tmp_path):
     assert "never overwritten" in cli("simulate", "li-zou-3", "-n", 9, "-p", 9, "-o", tmp_path, code=2).stderr
     new = ("-n", 9, "-p", 9, "-o", tmp_path / "new")
     assert "li-zou-1" in cli("simulate", "li", *new, code=2).stderr
-    assert "not a covariance" in cli("simulate", "li-zou-2", *new, "--parameter", 1.5, code=2).stderr
+    assert "--parameter 1.5 the model is not" in cli("simulate", "li-zou-2", *new, "--parameter", 1.5, code=2).stderr
+    assert "--raise-to cannot be '2'" in cli("graph", "x.npy", "-o", tmp_path, "--raise-to", 2, code=2).stderr
 
 
+@pytest.mark.slow
 def test_the_demo_finds_the_true_bandwidth(cli):
     assert "tau = 5 variables, chosen and certified" in cli("demo").stdout
 
@@ -56,7 +58,7 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize(("model", "parameter"), MODELS)
+@pytest.mark.parametrize(("model", "parameter"), [case if case[0] == "jiang-4.2" else pytest.param(*case, marks=pytest.mark.slow) for case in MODELS])
 def test_simulated_data_have_the_covariance_of_their_model(tmp_path, model, parameter):
     x = zarr.open_array(streamcov.simulate(model, 300_000, 24, tmp_path / "x", parameter) / "x")[:]
     sigma = MODELS[model, parameter]
@@ -69,12 +71,13 @@ def test_help_loads_no_numerical_library():
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ""
 
 
-@pytest.mark.parametrize("imports", ["streamcov, xarray", "xarray, streamcov"])
+@pytest.mark.parametrize("imports", ["streamcov, xarray", pytest.param("xarray, streamcov", marks=pytest.mark.slow)])
 def test_the_accessor_is_there_in_either_order_of_imports(imports):
     script = f"import {imports}; print(hasattr(xarray.Dataset(), 'streamcov'))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "True"
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_progress_bars_with_the_time_left(tmp_path):
     pty, termios = pytest.importorskip("pty"), pytest.importorskip("termios")
     np.save(tmp_path / "w.npy", W)

@@ -115,6 +115,7 @@ def test_every_column_of_a_table_is_a_feature():
         model.score(table[["a", "year", "b"]])
 
 
+@pytest.mark.slow
 def test_a_fitted_model_holds_no_folder_and_works_in_another_process(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     model = BandedCovariance().fit(X)
@@ -124,6 +125,7 @@ def test_a_fitted_model_holds_no_folder_and_works_in_another_process(tmp_path, m
     assert float(shown) == pytest.approx(model.score(HELD_OUT))
 
 
+@pytest.mark.slow
 def test_a_search_over_a_pipeline_finds_the_true_bandwidth():
     noise = np.random.default_rng(0).normal(size=(200, 41))
     x = noise[:, 1:] + 0.5 * noise[:, :-1]
