@@ -13,7 +13,9 @@ import oracle
 from samples import W
 
 
-@pytest.mark.parametrize(("command", "estimators"), [("run", {"band", "graph"}), ("band", {"band"}), ("graph", {"graph"})])
+@pytest.mark.parametrize(
+    ("command", "estimators"), [("run", {"band", "graph"}), ("band", {"band"}), ("graph", {"graph"})]
+)
 def test_each_command_computes_its_estimators(cli, tmp_path, command, estimators):
     np.save(tmp_path / "w.npy", W)
     text = cli(command, tmp_path / "w.npy", "-o", tmp_path / "out").stdout
@@ -58,7 +60,10 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize(("model", "parameter"), [case if case[0] == "jiang-4.2" else pytest.param(*case, marks=pytest.mark.slow) for case in MODELS])
+@pytest.mark.parametrize(
+    ("model", "parameter"),
+    [case if case[0] == "jiang-4.2" else pytest.param(*case, marks=pytest.mark.slow) for case in MODELS],
+)
 def test_simulated_data_have_the_covariance_of_their_model(tmp_path, model, parameter):
     x = zarr.open_array(streamcov.simulate(model, 300_000, 24, tmp_path / "x", parameter) / "x")[:]
     sigma = MODELS[model, parameter]
