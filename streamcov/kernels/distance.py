@@ -15,7 +15,7 @@ from streamcov.kernels.jit import kernel
 Floats = NDArray[np.float64]
 EARTH_RADIUS_KM = 6371.0088
 EVEN_LAGS = 2**17  # that are one step wide; later ones grow
-LOOSE = 1.6  # two blocks whose separations range wider are compared by their parts. At 2 no proof could hold.
+LOOSE = 1.6  # two blocks whose separations range wider are compared box by box. At 2 no proof could hold.
 
 
 def distance_of(separation: Any, on_sphere: bool) -> Floats:
@@ -161,7 +161,7 @@ def halving_order(points: Floats, units: tuple[int, ...]) -> NDArray[np.intp]:
 
 @kernel
 def _box_separations(box: Floats, others: Floats, on_sphere: bool, near: Floats, far: Floats) -> None:
-    """The least and the greatest between one box and each of (7, boxes). A box is two corners and a variance."""
+    """The least and the greatest between one box and each of (7, boxes). A box is two corners and a weight."""
     a0, b0, c0, a1, b1, c1 = box[0], box[1], box[2], box[3], box[4], box[5]
     x0, y0, z0, x1, y1, z1 = others[0], others[1], others[2], others[3], others[4], others[5]
     for j in range(len(near)):
@@ -177,11 +177,11 @@ def compare_boxes(
     blocks: Floats, boxes: Floats, first: int, stop: int, ruler: Ruler, grades: NDArray[np.uint32]
 ) -> Any:
     """For the blocks from `first` to `stop` against themselves and later ones: the least lag between the blocks; and
-    the products of sums of variances, by the grade of that lag and of one that none of the pairs is beyond.
+    the products of sums of weights, by the grade of that lag and of one that none of the pairs is beyond.
 
-    `blocks` is (7, blocks) as `_box_separations` takes them, and `boxes` is (7, blocks, parts) for their parts.
+    `blocks` is (7, blocks) as `_box_separations` takes them, and `boxes` is (7, blocks, boxes) for the boxes in them.
     """
-    (_, n_blocks, parts), n_grades = boxes.shape, np.int64(grades[-1]) + 1
+    (_, n_blocks, count), n_grades = boxes.shape, np.int64(grades[-1]) + 1
     least, products = np.empty((stop - first, n_blocks), np.uint32), np.zeros((n_grades, n_grades))
     near, far, lags = np.empty(n_blocks), np.empty(n_blocks), np.empty(n_blocks, np.uint32)
     for block in range(first, stop):
@@ -190,13 +190,13 @@ def compare_boxes(
         close = np.flatnonzero(far > LOOSE * near)
         others = np.ascontiguousarray(boxes[:, close]).reshape(7, -1)
         nearest, fine = np.full(others.shape[1], np.inf), np.empty((2, others.shape[1]))
-        fine_lags = np.empty((parts, others.shape[1]), np.uint32)
-        for part in range(parts):
-            _box_separations(boxes[:, block, part], others, ruler.on_sphere, fine[0], fine[1])
+        fine_lags = np.empty((count, others.shape[1]), np.uint32)
+        for box in range(count):
+            _box_separations(boxes[:, block, box], others, ruler.on_sphere, fine[0], fine[1])
             np.minimum(nearest, fine[0], nearest)
-            _find_lags(fine[1], ruler, fine_lags[part])
+            _find_lags(fine[1], ruler, fine_lags[box])
         for k, other in enumerate(close):
-            near[other] = nearest[k * parts : (k + 1) * parts].min()
+            near[other] = nearest[k * count : (k + 1) * count].min()
         row, weights = least[block - first], 2 * blocks[6]
         _find_lags(near, ruler, row)
         _find_lags(far, ruler, lags)
@@ -205,21 +205,22 @@ def compare_boxes(
             products[grades[row[later]], grades[lags[later]]] += blocks[6, block] * weights[later]
         for k, other in enumerate(close):
             sums = products[grades[row[other]]]
-            for j in range(k * parts, (k + 1) * parts):
+            for j in range(k * count, (k + 1) * count):
                 weight = (1 + (other != block)) * others[6, j]
-                for part in range(parts):
-                    sums[grades[fine_lags[part, j]]] += weight * boxes[6, block, part]
+                for box in range(count):
+                    sums[grades[fine_lags[box, j]]] += weight * boxes[6, block, box]
     return least, products
 
 
 @kernel
-def near_parts(strips: NDArray[np.intp], sides: Floats, parts: int, on_sphere: bool, limit: float) -> NDArray[np.bool_]:
-    """For tiles as `add_by_lag` takes them, (tiles, parts, parts): the squares that may be nearer than `limit`."""
-    boxes, size = np.empty((len(sides), 6, parts)), sides.shape[2] // parts
-    for strip, axis, part in np.ndindex(len(sides), 3, parts):
-        own = sides[strip, axis][part * size : (part + 1) * size]
-        boxes[strip, axis, part], boxes[strip, 3 + axis, part] = own.min(), own.max()
-    near, far = np.empty((len(strips), parts, parts)), np.empty(parts)
-    for k, part in np.ndindex(len(strips), parts):
-        _box_separations(boxes[strips[k, 0, 1]][:, part], boxes[strips[k, 1, 1]], on_sphere, near[k, part], far)
+def near_squares(strips: NDArray[np.intp], sides: Floats, size: int, on_sphere: bool, limit: float) -> Any:
+    """For tiles as `add_by_lag` takes them, cut into squares of that size: which may be nearer than `limit`."""
+    count = sides.shape[2] // size
+    boxes = np.empty((len(sides), 6, count))
+    for strip, axis, box in np.ndindex(len(sides), 3, count):
+        own = sides[strip, axis][box * size : (box + 1) * size]
+        boxes[strip, axis, box], boxes[strip, 3 + axis, box] = own.min(), own.max()
+    near, far = np.empty((len(strips), count, count)), np.empty(count)
+    for k, box in np.ndindex(len(strips), count):
+        _box_separations(boxes[strips[k, 0, 1]][:, box], boxes[strips[k, 1, 1]], on_sphere, near[k, box], far)
     return near < limit * (1 + 1e-9)

@@ -1,6 +1,6 @@
 """Centring and scaling that hold for any offset and magnitude.
 
-`values` has one variable in each row. A gap is NaN, or MISSING_CALL among int8 genotypes.
+`values` has one variable in each row. A missing value is NaN, or MISSING_CALL among int8 genotypes.
 A variable's row of `scaling` is (unit, centre, drift, gain), and its standardised values are
 ``((x * unit - centre) - drift) * gain``:
 
@@ -103,7 +103,7 @@ def _standardise_one(source: Values, scaling: Floats, i: int, fill: float, targe
 def standardise(
     values: Values, chosen: NDArray[np.intp], first_row: int, scaling: Floats, fill: float, out: NDArray[np.floating]
 ) -> None:
-    """Set `out` to the `chosen` variables from `first_row` on, standardised, with `fill` in the gaps."""
+    """Set `out` to the `chosen` variables from `first_row` on, standardised, with `fill` for missing values."""
     for i in range(len(out)):
         _standardise_one(values[chosen[i]][first_row:], scaling, i, fill, out[i])
 
@@ -112,7 +112,7 @@ def standardise(
 def standardise_groups(
     values: Values, chosen: NDArray[np.intp], first_row: int, scaling: Floats, n_rows: int, of_rows: bool, out: Floats
 ) -> None:
-    """The same as groups of variables, or `of_rows`, for `kernels.float_products`. Gaps and padding are 0."""
+    """The same, in groups of variables or `of_rows` for `kernels.float_products`. Missing values and padding are 0."""
     work = np.zeros((1, len(out) * GROUP) if of_rows else (GROUP, n_rows))
     for group in range(0, len(chosen), len(work)):
         for i in range(group, min(group + len(work), len(chosen))):
@@ -121,9 +121,9 @@ def standardise_groups(
             prefetch(ahead, n_rows * values.itemsize)  # type: ignore[call-arg]
             _standardise_one(values[chosen[i]][first_row:], scaling, i, 0.0, work[i - group][:n_rows])
         if of_rows:
-            for part in range(len(out)):
+            for rows in range(len(out)):
                 for k in range(out.shape[2]):  # with a constant count, LLVM would not use vectors
-                    out[part, np.uint64(group), k] = work[0, np.uint64(part * GROUP + k)]
+                    out[rows, np.uint64(group), k] = work[0, np.uint64(rows * GROUP + k)]
             continue
         if len(chosen) - group < GROUP:
             work[len(chosen) - group :] = 0
@@ -132,10 +132,10 @@ def standardise_groups(
 
 @summing_kernel
 def add_pair_products(values: Values, scaling: Floats, pairs: NDArray[np.intp], out: Floats) -> None:
-    """Add to `out` (pairs, 1) the products of standardised pairs without gaps. Right once all rows are in."""
+    """Add to `out` (pairs, 1) the products of complete, standardised pairs. They are right once all rows are in."""
     for pair in range(len(out)):
         i, j = pairs[0, pair], pairs[1, pair]
-        if not (scaling[i, GAIN] and scaling[j, GAIN]):  # a skipped variable may be all gaps
+        if not (scaling[i, GAIN] and scaling[j, GAIN]):  # a skipped variable may be wholly missing
             continue
         x, unit_x, centre_x = values[i], scaling[i, UNIT], scaling[i, CENTRE]
         y, unit_y, centre_y = values[j], scaling[j, UNIT], scaling[j, CENTRE]

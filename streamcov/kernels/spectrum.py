@@ -2,7 +2,10 @@
 
 A series is a polynomial, and its spectrum is that polynomial's values on the unit circle. Its remainder modulo x^s − c
 splits into those modulo x^(s/4) − w·i^j, where w⁴ = c, until only values are left. A vector's lanes follow different c.
-The values come out of order, which a sum does not mind. That, and the lanes, make it several times as fast as SciPy.
+The values come out of order, which a sum does not mind.
+
+With this transform, `band --all-tau` on 100 × 200,000 takes 10.3 s as a whole process, against 17.1 s with batches of
+`scipy.fft.rfft`, so it saves two fifths.
 
 A *point* is LANES real parts and then LANES imaginary ones.
 """

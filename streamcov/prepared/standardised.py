@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamcov.kernels.emitter import aligned
-from streamcov.kernels.float_products import GROUP
-from streamcov.kernels.moments import DRIFT, GAIN, add_squared_products, standardise, standardise_groups
+from streamcov.kernels.moments import DRIFT, GAIN, add_squared_products, standardise
 from streamcov.kernels.sparse import distinct
 from streamcov.pairs.tile import Tile
 from streamcov.runtime.grid import Index, compact, even_spans, length, positions_of
-from streamcov.runtime.panels import WORTH_READING, MemoryPanels, Panels, Workspace
+from streamcov.runtime.panels import MemoryPanels, Panels, Workspace, reads_whole_variables
 
 ROW_BLOCK = 1024  # products add up over blocks of rows, so their memory does not grow with n
 CACHED_VALUES = 2**16  # that stay in L2 as float64 between one pass and the next
@@ -35,7 +33,6 @@ class Standardised:
 
     values: Panels
     scaling: Panels
-    even: bool = False  # the lengths are alike enough for folded products
 
     @classmethod
     def scaled(cls, values: Panels, workspace: Workspace, gains: NDArray[np.float64]) -> "Standardised":
@@ -67,22 +64,15 @@ class Standardised:
     def read(
         self, variables: Index, rows: slice | None = None, dtype: DTypeLike = np.float64, fill: float = 0.0
     ) -> NDArray[Any]:
-        """An array (variables, rows), with `fill` in the gaps."""
+        """An array (variables, rows), with `fill` for missing values."""
         rows = rows or slice(0, self.n)
         out = np.empty((length(variables), length(rows)), dtype)
-        standardise(*self._operands(variables, rows), fill, out)
-        return out
-
-    def groups(self, variables: Index, rows: slice, of_rows: bool = False) -> NDArray[np.float64]:
-        """As `kernels.float_products` takes them: in groups of variables along the rows, or the other way round."""
-        across, depth = (length(rows), length(variables))[:: 1 if of_rows else -1]
-        out = aligned((-(-across // GROUP), depth, GROUP), np.float64)
-        standardise_groups(*self._operands(variables, rows), length(rows), of_rows, out)
+        standardise(*self.operands(variables, rows), fill, out)
         return out
 
     def held(self, variables: slice, n_rows: int) -> tuple["Standardised", slice]:
         """For reads of that many rows: these variables in memory if that is cheaper, and their numbers there."""
-        if isinstance(self.values, MemoryPanels) or WORTH_READING * n_rows < self.n:
+        if not reads_whole_variables(self.values, n_rows):
             return self, variables
         values, scaling = (Workspace(None).matrix(table.read(variables)) for table in (self.values, self.scaling))
         return Standardised(values, scaling), slice(0, length(variables))
@@ -93,7 +83,8 @@ class Standardised:
         scaling[:, DRIFT] += shifts / np.where(scaling[:, GAIN], scaling[:, GAIN], 1)
         return Standardised(self.values, workspace.matrix(scaling))
 
-    def _operands(self, variables: Index, rows: slice) -> tuple[NDArray[Any], NDArray[np.intp], int, NDArray[Any]]:
+    def operands(self, variables: Index, rows: slice) -> tuple[NDArray[Any], NDArray[np.intp], int, NDArray[Any]]:
+        """The values, the chosen variables, the first row and the scaling, as `kernels.moments` takes them."""
         scaling = self.scaling.read(variables)
         if isinstance(self.values, MemoryPanels):  # no copy is needed
             return self.values.values, np.asarray(positions_of(variables), np.intp), rows.start, scaling

@@ -5,14 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from streamcov.estimators.band.by_distance import BINNING_COST
-from streamcov.estimators.band.choice import choose_bandwidth
-from streamcov.estimators.band.estimate import Covariances
-from streamcov.estimators.band.geometry import Geometry
-from streamcov.estimators.band.plan import BandPlan
+from streamcov.estimators.band.bandwidth import choose_bandwidth
+from streamcov.estimators.band.entries import Entries
+from streamcov.estimators.band.plan import BINNING_COST, BandPlan
 from streamcov.estimators.base import Findings, Forecast, Run, Target
 from streamcov.options import Options
 from streamcov.pairs.tile import Tile
+from streamcov.pairs.window import Contigs
 from streamcov.prepared.data import PreparedData
 from streamcov.results.estimate import ENTRY_BYTES
 from streamcov.results.report.plots import MOST_NAMED
@@ -43,8 +42,8 @@ class BandEstimator:
         return 0
 
     def forecast(self, source: Source, locations: Locations | None, run: Run) -> Forecast:
-        plan, options, p = BandPlan.of(run.plan, Geometry(source.contig_edges)), run.options, run.plan.p
-        entries = None if locations or not options.tau else plan.geometry.entries(int(options.tau))
+        plan, options, p = BandPlan.of(run.plan, Contigs(source.contig_edges)), run.options, run.plan.p
+        entries = None if locations or not options.tau else plan.contigs.n_pairs(int(options.tau))
         cost = min(plan.every_lag_cost, plan.certificate_cost(options.all_tau, options.tau))
         if locations:
             partners = p / 2 if options.all_tau else min(p / 2, NEAR_PARTNERS + 2 * plan.n)
@@ -59,25 +58,24 @@ class BandEstimator:
         return Forecast(facts, cost)
 
     def compute(self, data: PreparedData, run: Run, target: Target) -> Findings:
-        variables, plan = data.variables, BandPlan.of(run.plan, Geometry(data.source.contig_edges))
+        variables, plan = data.variables, BandPlan.of(run.plan, Contigs(data.source.contig_edges))
         with run.timed(self.name):
-            choice = choose_bandwidth(data, target.earlier, run.options, plan, run.executor)
-        band, curves, used = choice.summary, choice.curves, variables.used
-        if band["taper"] != "band" and len(used) <= MOST_NAMED:  # the heat map cannot take the weights off again
+            band = choose_bandwidth(data, target.earlier, run.options, plan, run.executor)
+            curves, used = band.curves(), variables.used
+        if band.taper.name != "band" and len(used) <= MOST_NAMED:  # the heat map cannot take the weights off again
             ((r, _),) = run.executor.run("Correlations", [Task(partial(data.correlations.tile, Tile.within(used)))])
             curves = curves.assign(r=(("row", "column"), r.clip(-1, 1)))
-        size = band["entries"] * ENTRY_BYTES * (1 + variables.pairwise)
+        size = band.n_entries * ENTRY_BYTES * (1 + variables.pairwise)
         if why := _why_not_stored(size, data.source, run):
             text = f"The band's estimate ({size_text(size)}) is not stored: {why}. Using it needs the input."
             run.note(text, logging.INFO if run.options.no_estimate else logging.WARNING)
         else:
             with run.timed("estimate"):
                 deviations = variables.deviation()
-                vectors = choice.vectors(deviations)
+                vectors = band.scaled.with_lengths(deviations)
                 lengths = data.workspace.table(deviations * np.sqrt(variables.count))
-                choice.survey.write_estimate(
-                    Covariances(vectors, data.correlations, lengths, band["tau"], choice.taper, target.result)
+                band.source.write_estimate(
+                    Entries(vectors, data.correlations, lengths, plan.backend, band.tau, band.taper, target.result)
                 )
-        band |= {"estimate_stored": not why, "correlations_stored": not why and variables.pairwise}
-        afresh = "the band had no certificate to carry over" if target.earlier and not choice.carried_over else None
-        return Findings({"band": band}, curves, why_afresh=afresh)
+        afresh = "the band had no certificate to carry over" if target.earlier and not band.carried_over else None
+        return Findings({"band": band.summary(estimate_stored=not why)}, curves, why_afresh=afresh)

@@ -1,24 +1,24 @@
-"""Finds the bandwidth: computes lags until each criterion's minimiser is proven."""
+"""Computes lags until each criterion's minimiser is proven."""
 
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.estimators.band.certificate import Masses
-from streamcov.estimators.band.estimate import Covariances
+from streamcov.estimators.band.by_index.certificate import BlockNorms
+from streamcov.estimators.band.entries import Entries
 from streamcov.estimators.band.sure import Criterion, Curve, Lags, LagSums, Tapered
 from streamcov.estimators.band.tapers import Taper
 
 
-class Survey(Protocol):
-    """The per-lag sums of one geometry. No lag is computed twice."""
+class LagSource(Protocol):
+    """Computes the sums by lag, for one meaning of a lag. No lag is computed twice."""
 
     lags: Lags
     step: float
     route: str
     first_lags: int  # worth computing before a proof is tried
-    masses: Masses | None  # what an update can carry over
+    norms: BlockNorms | None  # what an update can carry over
 
     def sums_to(self, lags: int) -> LagSums:
         """Exact for at least that many lags."""
@@ -32,22 +32,22 @@ class Survey(Protocol):
     def span(self) -> float:
         """A bandwidth that takes in every pair with a lag."""
 
-    def entries(self, tau: float) -> int:
+    def n_entries(self, tau: float) -> int:
         """The pairs i ≤ j that an estimate holds, once its lags are computed."""
 
-    def write_estimate(self, covariances: Covariances) -> None: ...
+    def write_estimate(self, entries: Entries) -> None: ...
 
 
 def search(
-    survey: Survey, criteria: set[Criterion], taper: Taper, tau: float | None, all_tau: bool
+    source: LagSource, criteria: set[Criterion], taper: Taper, tau: float | None, all_tau: bool
 ) -> tuple[LagSums, dict[Criterion, Curve]]:
     """With a given τ, no further lags are spent on a proof."""
-    lags = len(survey.lags) if all_tau else max(survey.first_lags, survey.lags.below(tau or 0))
+    lags = len(source.lags) if all_tau else max(source.first_lags, source.lags.below(tau or 0))
     while True:
-        sums = survey.sums_to(min(lags, len(survey.lags)))
+        sums = source.sums_to(min(lags, len(source.lags)))
         tapered = Tapered.of(sums, taper)
         curves = {criterion: criterion.curve(tapered) for criterion in criteria}
         rival = max(curve.last_rival for curve in curves.values())
         if tau or not rival:
             return sums, curves
-        lags = survey.wider(len(sums.squares), survey.lags.below(rival))
+        lags = source.wider(len(sums.squares), source.lags.below(rival))

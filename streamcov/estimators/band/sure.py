@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamcov.estimators.band.geometry import Floats
 from streamcov.estimators.band.tapers import Taper
+from streamcov.kernels.moments import Floats
 
 ROUNDING = 1e-10  # a bound is lowered by this share of the sums that it is a difference of
 
@@ -49,7 +49,7 @@ class Tapered:
     sums: LagSums
     taper: Taper
     squares: tuple[Floats, Floats]  # by the weights, and by their squares
-    unknown: tuple[Floats, Floats]  # the same for the mass beyond, if it came as early as the bounds allow
+    unknown: tuple[Floats, Floats]  # the same for the unknown A, if it came at as early lags as the bounds allow
     products: Floats
 
     @classmethod
@@ -114,7 +114,7 @@ class Criterion:
         taus, known = sums.lags.taus, sums.lags.taus_within(len(sums.squares))
         slope = 2 * gamma - self.c * a  # a lag's A lowers SURE by w * (slope − w): its reward
         change = tapered.squares[1] - slope * tapered.squares[0] + self.c * b * tapered.products
-        # If the reward never rises with the lag, SURE is least when the unknown mass comes early. It does not
+        # If the reward never rises with the lag, SURE is least when the unknown A comes early. It does not
         # rise for a slope of 2 or more, and a larger slope only lowers the bound.
         change[known:] += (tapered.unknown[1] - max(slope, 2) * tapered.unknown[0])[known:]
         change[known:] -= ROUNDING * (sums.total + self.c * b * sums.total_products)

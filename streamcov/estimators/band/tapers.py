@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcov.estimators.band.geometry import Floats
+from streamcov.kernels.moments import Floats
 
 # Gaspari and Cohn's equation 4.10, by powers of z = 2 distance / τ: for z below 1, and from there to 2.
 GASPARI_COHN = (

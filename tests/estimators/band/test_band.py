@@ -4,11 +4,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcov
-from streamcov.estimators.band import choice
-from streamcov.kernels.float_products import GROUP, multiply_windows
+from streamcov.estimators.band import scaled
 
 import oracle
 from samples import S_AB, B, assert_band, chain
+
+OTHER_CRITERIA = [(2, "linear"), (7.5, "linear"), (1.2, "band"), (300, "band")]
 
 
 def test_small_case():
@@ -28,7 +29,9 @@ def test_the_oracle_by_lags_is_the_sum_over_entries(taper):
 
 
 @pytest.mark.parametrize("route", ["tiles", "fft", "certificate"])
-@pytest.mark.parametrize(("c", "taper"), [(2, "band"), (2, "linear"), (7.5, "linear"), (1.2, "band"), (300, "band")])
+@pytest.mark.parametrize(
+    ("c", "taper"), [(2, "band"), *(pytest.param(*case, marks=pytest.mark.slow) for case in OTHER_CRITERIA)]
+)
 def test_every_route_gives_the_dense_answer(force, route, c, taper):
     force(route)
     x = chain(41, 701)
@@ -58,6 +61,7 @@ def test_the_transform_at_sizes_around_its_own(force, p):
     np.testing.assert_allclose(found[lags], direct, rtol=0, atol=1e-14 * direct[0])
 
 
+@pytest.mark.slow
 def test_wide_data_are_certified_without_all_lags():
     x = chain(400, 5000, rho=0.7)
     band = streamcov.banded_covariance(x)
@@ -80,6 +84,7 @@ def test_a_common_factor_widens_the_search_to_every_lag(force):
     assert "order of the variables" in repr(streamcov.run(x))
 
 
+@pytest.mark.slow
 def test_the_certificate_is_never_wrong(force):
     force("certificate", block_width=4)
     outcomes = set()
@@ -113,8 +118,8 @@ def test_the_certificate_is_never_wrong(force):
     assert len(outcomes) == 4  # proofs and failures, of near and far minima
 
 
-@pytest.mark.parametrize("taper", ["band", "linear"])
-@pytest.mark.parametrize("tau", [1, 2, 30, 600, 650, 5000])
+@pytest.mark.parametrize("taper", [pytest.param("band", marks=pytest.mark.slow), "linear"])
+@pytest.mark.parametrize("tau", [1, 30, 5000, *(pytest.param(tau, marks=pytest.mark.slow) for tau in (2, 600, 650))])
 def test_a_given_tau(force, tau, taper):
     force("certificate")
     x = chain(40, 650)
@@ -125,12 +130,14 @@ def test_a_given_tau(force, tau, taper):
     np.testing.assert_allclose(band.to_sparse().toarray(), oracle.covariance(x) * w[oracle.lags(650)], atol=1e-12)
 
 
-@pytest.mark.parametrize("scale", [1e-150, 1e-30, 1e60, 1e150])
+@pytest.mark.parametrize(
+    "scale", [1e-150, 1e150, *(pytest.param(scale, marks=pytest.mark.slow) for scale in (1e-30, 1e60))]
+)
 def test_tau_does_not_depend_on_the_unit(scale):
     x = chain(60, 200)
-    plain, scaled = streamcov.banded_covariance(x), streamcov.banded_covariance(x * scale)
-    assert scaled.tau == plain.tau
-    np.testing.assert_allclose(scaled.to_sparse().toarray() / scale**2, plain.to_sparse().toarray(), atol=1e-12)
+    plain, other = streamcov.banded_covariance(x), streamcov.banded_covariance(x * scale)
+    assert other.tau == plain.tau
+    np.testing.assert_allclose(other.to_sparse().toarray() / scale**2, plain.to_sparse().toarray(), atol=1e-12)
 
 
 @pytest.mark.parametrize("route", ["tiles", "fft"])
@@ -160,26 +167,13 @@ def test_an_estimate_that_is_not_stored_is_computed_from_the_input(tmp_path, opt
 
 @pytest.mark.parametrize(("p", "options"), [(1, {}), (130, {}), (500, {"memory": "64MB", "taper": "linear"})])
 def test_tall_data_are_condensed(monkeypatch, p, options):
-    calls, condense = [], choice.condense
-    monkeypatch.setattr(choice, "condense", lambda *given: calls.append(1) or condense(*given))
+    calls, condense = [], scaled.condense
+    monkeypatch.setattr(scaled, "condense", lambda *given: calls.append(1) or condense(*given))
     x = chain(4100, p + 99)[:, :p] * np.geomspace(1, 30, p)
     if p > 1:
         x[:, 7], x[:, 9], x[:, 20] = x[:, 6], x[:, 5] - 2 * x[:, 8], 4  # so that the matrix is singular
     assert_band(streamcov.banded_covariance(x, **options), x, taper=options.get("taper", "band"))
     assert calls
-
-
-@pytest.mark.parametrize("depth", [1, 2, 3, 88, 512, 513, 1025])
-@pytest.mark.parametrize("may_fold", [False, True])
-def test_the_products_of_groups(depth, may_fold):
-    left, right = (np.random.default_rng(k).standard_normal((k, depth, GROUP)) for k in (2, 7))
-    wanted, out = np.ones((2, 7), bool), np.full((2, GROUP, 7 * GROUP), 5.0)
-    wanted[0, 3] = False
-    multiply_windows(left, right, np.array([[1, 0], [0, 2]]), wanted, out, True, may_fold)
-    expected = np.full(out.shape, 5.0)
-    expected[0], expected[1, :, : 5 * GROUP] = left[1].T @ np.hstack(right), left[0].T @ np.hstack(right[2:])
-    expected[0, :, 3 * GROUP : 4 * GROUP] = 5
-    np.testing.assert_allclose(out, expected, atol=1e-11)
 
 
 @pytest.mark.parametrize("ratio", [1, 20, 1e12])

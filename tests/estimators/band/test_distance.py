@@ -11,13 +11,18 @@ from hypothesis import strategies as st
 
 import streamcov
 from streamcov import InputError, banded_covariance, correlation_graph
-from streamcov.estimators.band import blocks
+from streamcov.estimators.band import plan
 from streamcov.kernels.distance import EVEN_LAGS
 
 import oracle
 from samples import B, assert_edges, chain, field, stations, with_gaps
 
 TAPERS = ("band", "linear", "gaspari-cohn")
+ONE_QUICK_TAPER = (
+    pytest.param("band", marks=pytest.mark.slow),
+    pytest.param("linear", marks=pytest.mark.slow),
+    "gaspari-cohn",
+)
 
 
 def along(x, positions, **labels):
@@ -44,8 +49,8 @@ def assert_distance_band(band, x, distances, c=2.0):
     np.testing.assert_allclose(band.to_sparse().toarray(), estimate, rtol=0, atol=1e-10 * estimate.max())
 
 
-@pytest.mark.parametrize("route", ["tiles", "certificate"])
-@pytest.mark.parametrize("taper", TAPERS)
+@pytest.mark.parametrize("route", [pytest.param("tiles", marks=pytest.mark.slow), "certificate"])
+@pytest.mark.parametrize("taper", ONE_QUICK_TAPER)
 def test_a_global_grid_with_poles_and_land(force, route, taper):
     force(route)
     grid, x, distances = field(60, np.linspace(90, -90, 25), np.arange(0, 360, 7.5), 700)
@@ -55,6 +60,7 @@ def test_a_global_grid_with_poles_and_land(force, route, taper):
     assert_distance_band(band, grid.values.reshape(x.shape), distances)
 
 
+@pytest.mark.slow
 def test_the_certificate_spares_far_tiles(force):
     force("certificate")
     data, x, distances = stations(40, 3000, 150)
@@ -64,15 +70,17 @@ def test_the_certificate_spares_far_tiles(force):
     assert_distance_band(band, x, distances, band.c)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"memory": "64MB"}, {"threads": 1, "all_tau": True}])
 @pytest.mark.parametrize("taper", ["band", "auto"])
 def test_tall_data_and_wide_blocks(force, monkeypatch, options, taper):
     force("certificate" if "memory" in options else "tiles")
-    monkeypatch.setattr(blocks, "MOST_BLOCKS", 3)
+    monkeypatch.setattr(plan, "MOST_BLOCKS", 3)
     data, x, distances = stations(1100, 700, 400)
     assert_distance_band(banded_covariance(data, taper=taper, **options), x, distances)
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(0, 999), st.sampled_from(TAPERS), st.floats(0, 2), st.sampled_from([0, 2, 9]), st.booleans())
 def test_hidden_far_structure_never_fools_the_certificate(force, seed, taper, strength, c, with_contigs):
@@ -89,7 +97,7 @@ def test_hidden_far_structure_never_fools_the_certificate(force, seed, taper, st
     assert_distance_band(band, x, distances, c)
 
 
-@pytest.mark.parametrize("taper", TAPERS)
+@pytest.mark.parametrize("taper", ONE_QUICK_TAPER)
 def test_a_span_far_beyond_the_spacing_keeps_fine_steps(taper):
     x, positions = chain(50, 400), np.arange(400) * 2.0 + np.arange(400) // 100 * 3e9
     band = banded_covariance(along(x, positions), distance="place", taper=taper)
@@ -103,7 +111,7 @@ def test_unsorted_positions():
     np.testing.assert_allclose(band.to_sparse().toarray(), oracle.covariance(B) * kept, atol=1e-15)
 
 
-@pytest.mark.parametrize("tau", [0.01, 100, 100.5, 800, 1e9])
+@pytest.mark.parametrize("tau", [100, 100.5, *(pytest.param(tau, marks=pytest.mark.slow) for tau in (0.01, 800, 1e9))])
 @pytest.mark.parametrize("taper", TAPERS)
 def test_a_given_tau_is_exact_between_the_steps(tau, taper):
     positions = np.array([100.0, 900, 200, 1000])
@@ -126,7 +134,7 @@ def test_gaspari_cohn_by_index(force, route):
     assert band.min_eigenvalue() > 0
 
 
-def test_gaps_by_distance():
+def test_missing_values_by_distance():
     data, x, distances = stations(50, 300, 900)
     x = with_gaps(x, 0.2)
     band = banded_covariance(data.copy(data=x), taper="band")

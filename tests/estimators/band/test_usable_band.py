@@ -25,7 +25,7 @@ def test_the_default_taper_follows_the_distance():
     assert banded_covariance(grid, distance="index").taper == banded_covariance(x).taper == "band"
 
 
-@pytest.mark.parametrize(("common", "stored"), [(0.7, True), (3, False)])
+@pytest.mark.parametrize(("common", "stored"), [(0.7, True), pytest.param(3, False, marks=pytest.mark.slow)])
 def test_past_the_antipodes_every_pair_keeps_a_share(common, stored):
     data, x, distances = stations(60, 100, 2000)
     x = x + common * np.random.default_rng(1).standard_normal((60, 1))
@@ -52,6 +52,7 @@ def halves(data_folder, name, n, anomalies=False):
     return data[:n], oracle.usable(x[:n]), x[:n], x[n:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "n", "anomalies"),
     [("sst.mnmean.nc", 72, True), ("sst_ndjfm_anom.nc", 25, False), ("hgt_djf.nc", 20, False)],
@@ -69,6 +70,7 @@ def test_the_default_fills_in_held_out_cells(data_folder, name, n, anomalies):
     assert error() < min(1.1 * pure_taper, 0.6 * np.sqrt(np.mean(later**2)))
 
 
+@pytest.mark.slow
 def test_raw_temperatures_are_estimated_as_well_as_by_the_sample(data_folder):
     data, _, first, later = halves(data_folder, "sst.mnmean.nc", 72)
     ours, sample, truth = banded_covariance(data).to_sparse().toarray(), *map(oracle.covariance, (first, later))
@@ -99,9 +101,9 @@ def heat_map(result):
     return result.plot_heat_map(matplotlib.figure.Figure().subplots()).images[0].get_array()
 
 
-@pytest.mark.parametrize("taper", ["band", "gaspari-cohn"])
+@pytest.mark.parametrize("taper", [pytest.param("band", marks=pytest.mark.slow), "gaspari-cohn"])
 @pytest.mark.parametrize("distance", ["index", "km"])
-def test_with_gaps_a_correlation_is_the_pairs_own(taper, distance):
+def test_with_missing_values_a_correlation_is_the_pairs_own(taper, distance):
     data, x, distances = stations(80, 40, 5000)
     x[:40, ::3] *= 4
     x = with_gaps(x, 0.2)
@@ -113,6 +115,7 @@ def test_with_gaps_a_correlation_is_the_pairs_own(taper, distance):
     np.testing.assert_allclose(heat_map(result)[weights > 0], r[weights > 0], atol=1e-10)
 
 
+@pytest.mark.slow
 def test_a_gas_sensor_with_few_readings(data_folder):
     result = streamcov.run(data_folder / "sensors/AirQualityUCI.csv", na_values=-200, tau=13)
     i, j = (list(result.variables["variable"].values).index(name) for name in ("NMHC(GT)", "NOx(GT)"))

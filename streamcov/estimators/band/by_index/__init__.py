@@ -1,0 +1,1 @@
+"""The band where a lag is a difference of positions within a contig."""
