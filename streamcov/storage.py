@@ -1,4 +1,8 @@
-"""Paths on a local disk, and URLs that fsspec reaches. An object store has no folders and no renaming."""
+"""Paths on a local disk, and URLs that fsspec reaches. An object store has no folders and no renaming.
+
+Nothing here is for speed. pathlib and shutil do the work on a disk, and fsspec at a URL. What is added are the promises
+that none of them makes: a file appears whole or not at all, a removal follows no link, and a URL keeps its query.
+"""
 
 import io
 import os

@@ -116,7 +116,8 @@ def members(group: zarr.Group, prefix: str = "") -> Iterator[tuple[str, zarr.Arr
 def prefer_fused_pipeline() -> None:
     """For the command line alone, since Zarr's settings are the whole process's.
 
-    Zarr's usual pipeline changes threads several times for each chunk. Its releases for Python 3.11 have no other.
+    Zarr's usual pipeline changes threads several times for each chunk, and the fused one reads chunks of 50 × 100
+    twice as fast. Zarr's releases for Python 3.11 lack it.
     """
     fused = {"codec_pipeline.path": "zarr.core.codec_pipeline.FusedCodecPipeline"}
     if zarr.config.get("codec_pipeline.path").endswith(".BatchedCodecPipeline"):  # else the user has chosen

@@ -50,6 +50,7 @@ def bucket(server):
     return f"s3://{name}"
 
 
+@pytest.mark.slow
 def test_input_out_and_scratch_on_s3_with_a_resume_and_an_update(server, bucket, cli, monkeypatch, tmp_path):
     x = chain(302, 800)
     array = zarr.create_array(f"{bucket}/x.zarr", data=x[:300], chunks=(200, 500))
@@ -91,6 +92,7 @@ streamcov.run(*sys.argv[1:])
 """
 
 
+@pytest.mark.slow
 def test_the_rerun_removes_the_local_copy_that_a_kill_left(server, bucket, tmp_path):
     (temporary := tmp_path / "tmp").mkdir()
     pd.DataFrame(chain(40, 8)).add_prefix("s").to_csv(f"{bucket}/x.csv", index=False)
@@ -101,6 +103,7 @@ def test_the_rerun_removes_the_local_copy_that_a_kill_left(server, bucket, tmp_p
     assert not list(temporary.iterdir())
 
 
+@pytest.mark.slow
 def test_workers_that_are_killed_and_added(tmp_path):
     store = streamcov.simulate("li-zou-2", 200, 14_000, tmp_path / "x.zarr")
     options = {"threshold": 0.3, "screen": "float64", "no_report": True}
@@ -125,6 +128,7 @@ def test_workers_that_are_killed_and_added(tmp_path):
     assert_same_result(tmp_path / "out", tmp_path / "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("private", ["the input", "OUT", "scratch"])
 def test_a_worker_that_cannot_reach_a_folder_is_found_first(tmp_path, private):
     # This path leads each process to its own working directory, as a node's local disk would.

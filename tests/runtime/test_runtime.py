@@ -84,10 +84,10 @@ def field():
 @pytest.mark.parametrize(
     ("chunks", "options"),
     [
-        ((1, 36, 60), {"memory": "64MB"}),
-        ((1100, 36, 7), {"memory": "64MB", "threads": 1}),
+        pytest.param((1, 36, 60), {"memory": "64MB"}, marks=pytest.mark.slow),
+        pytest.param((1100, 36, 7), {"memory": "64MB", "threads": 1}, marks=pytest.mark.slow),
         ((300, 5, 11), {"memory": "100MB", "threads": 3}),
-        ((1100, 5, 60), {"threads": 5}),
+        pytest.param((1100, 5, 60), {"threads": 5}, marks=pytest.mark.slow),
     ],
 )
 def test_chunks_budget_and_threads_do_not_matter(tmp_path, field, chunks, options):
@@ -123,6 +123,7 @@ def test_an_active_client_is_used(tmp_path, monkeypatch, cluster, kind):
     assert_result(result, x, 0.3)
 
 
+@pytest.mark.slow
 def test_a_scheduler_by_address_or_file(cli, tmp_path, cluster):
     x = chain(300, 4000)
     np.save(tmp_path / "x.npy", x)
@@ -198,13 +199,14 @@ def peak_resident_bytes(*arguments, code=0):
     return int(subprocess.check_output(command)) * 1024
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the unit of ru_maxrss differs")
-@pytest.mark.parametrize(("shape", "chunks"), [((1500, 40_000), (1, 40_000)), ((60_000, 1000), (500, 1000))])
+@pytest.mark.parametrize(("shape", "chunks"), [((1000, 40_000), (1, 40_000)), ((40_000, 1000), (500, 1000))])
 def test_memory_stays_within_the_budget(tmp_path, shape, chunks):
     x = np.random.default_rng(0).standard_normal(shape, "f4")
     for name, values in (("large", x), ("small", x[:200, :300])):
         zarr.create_array(tmp_path / name, data=values, chunks=chunks if values is x else "auto", compressors=None)
-        streamcov.run(values[:200, :300], memory="64MB")  # compile first
+    streamcov.run(x[:200, :300], memory="64MB")  # compile first
     options = ("-o", tmp_path / "out", "--overwrite", "--memory", "100MB")
     idle, busy = (peak_resident_bytes("run", tmp_path / name, *options) for name in ("small", "large"))
     assert busy - idle < 125e6 < x.nbytes
@@ -233,6 +235,7 @@ def many_rows(folder, rng):
     return 2, "run", folder / "x.zarr", "--detrend"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the unit of ru_maxrss differs")
 @pytest.mark.parametrize("case", [many_groups, many_columns, many_bins, many_rows])
 def test_labels_and_regressors_stay_within_the_budget_or_are_refused_first(tmp_path, case):
@@ -241,6 +244,7 @@ def test_labels_and_regressors_stay_within_the_budget_or_are_refused_first(tmp_p
     assert peak() < 600e6 or peak() < 600e6  # the first run may have had to compile
 
 
+@pytest.mark.slow
 def test_a_dense_graph_under_a_tight_budget():
     x = np.tile(W, 20)
     graph = streamcov.correlation_graph(x, threshold=0.5, memory="64MB", threads=16)

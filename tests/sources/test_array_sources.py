@@ -4,6 +4,7 @@ import pickle
 import shutil
 import warnings
 from collections import Counter
+from functools import partial
 
 import dask.array as da
 import netCDF4
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from cases import slow_but
 from zarr.storage import LocalStore, WrapperStore
 
 import streamcov
@@ -83,12 +85,14 @@ FORMS = {
 
 
 @pytest.mark.formats
-@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize(
+    "name", slow_but(FORMS, "zarr v3 group", "zarr zip", "netcdf 4", "npy", "dask", "lazy DataArray")
+)
 def test_every_form_gives_the_same_result(tmp_path, name):
     assert_result(streamcov.run(FORMS[name](tmp_path), threshold=0.4), X, 0.4)
 
 
-@pytest.mark.parametrize("dtype", ["?", "i1", "u1", ">i2", "u4", "i8", "u8", "f2", "f4", "g"])
+@pytest.mark.parametrize("dtype", slow_but(["?", "i1", "u1", ">i2", "u4", "i8", "u8", "f2", "f4", "g"], "?", ">i2"))
 def test_every_numeric_type(dtype):
     x = np.tile(B, (50, 1)).astype(dtype)
     result = streamcov.run(x, threshold=0.1, tau=4)
@@ -111,7 +115,7 @@ def test_a_v2_fill_value_of_zero_is_data(tmp_path):
     assert r_ab(tmp_path) == pytest.approx(R_AB, abs=1e-10)
 
 
-@pytest.mark.parametrize("write", [netcdf, named_zarr, lambda *a, **k: named_zarr(*a, zarr_format=2, **k)])
+@pytest.mark.parametrize("write", slow_but([netcdf, named_zarr, partial(named_zarr, zarr_format=2)], named_zarr))
 @pytest.mark.parametrize(
     "encoding",
     [
@@ -197,7 +201,7 @@ def test_a_loaded_variable_is_not_cut_as_its_file_was(tmp_path):
     assert (chunk_sizes(wide), chunk_sizes(wide.T)) == ((1, 2**18), (2**18, 1))
 
 
-@pytest.mark.parametrize("chunks", [(1, 6000), (24, 7), (5, 333)])
+@pytest.mark.parametrize("chunks", slow_but([(1, 6000), (24, 7), (5, 333)], (5, 333)))
 def test_each_chunk_is_read_once(tmp_path, chunks):
     zarr_array(tmp_path, np.tile(W, 20), chunks=chunks)
     CountingStore.reads.clear()

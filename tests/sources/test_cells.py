@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 import scipy.io
 import scipy.sparse
+from cases import slow_but
 
 import streamcov
 from streamcov import InputError
@@ -31,14 +32,16 @@ def small_blocks(monkeypatch):
     monkeypatch.setattr("streamcov.sources.anndata.BLOCK_VALUES", 500)
 
 
-@pytest.mark.parametrize("form", ["csr_array", "csc_matrix", "coo_array", "lil_matrix", "dok_array"])
+@pytest.mark.parametrize(
+    "form", slow_but(["csr_array", "csc_matrix", "coo_array", "lil_matrix", "dok_array"], "csc_matrix")
+)
 def test_sparse_arrays(form):
     matrix = getattr(scipy.sparse, form)(X)
     assert_pairwise(streamcov.run(matrix, threshold=0.3), X, 0.3)
     assert_pairwise(streamcov.run(matrix.T, transpose=True, threshold=0.3), X, 0.3)
 
 
-@pytest.mark.parametrize("form", ["dense", "sparse", "view", "backed", "file"])
+@pytest.mark.parametrize("form", slow_but(["dense", "sparse", "view", "backed", "file"], "backed"))
 def test_the_columns_of_obs_and_var_select_and_regress(tmp_path, form):
     data = anndata.AnnData(X if form == "dense" else scipy.sparse.csr_matrix(X), OBS, VAR, layers={"log": np.log1p(X)})
     data.raw = data[:, :9].copy()
@@ -115,7 +118,7 @@ TENX = {
 }
 
 
-@pytest.mark.parametrize("name", TENX)
+@pytest.mark.parametrize("name", slow_but(TENX, "folder", "h5"))
 def test_cell_rangers_files_are_cells_by_genes(tmp_path, name):
     data = TENX[name](tmp_path / "x")
     result = streamcov.run(data, threshold=0.3)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 import zarr
+from cases import slow_but
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -39,7 +40,7 @@ def store(path, **variables):
     return path
 
 
-both_formats = pytest.mark.parametrize("write", [netcdf, store])
+both_formats = pytest.mark.parametrize("write", slow_but([netcdf, store], netcdf))
 DIMS, SCALED = ("time", "x"), {"scale_factor": np.float32(0.01)}
 
 
@@ -155,7 +156,7 @@ def test_files_that_count_months_from_their_own_origins(tmp_path):
 
 
 @both_formats
-@pytest.mark.parametrize("calendar", ["standard", "noleap"])
+@pytest.mark.parametrize("calendar", slow_but(["standard", "noleap"], "noleap"))
 def test_means_stamped_at_the_end_of_their_bounds(tmp_path, write, calendar):
     ends = xr.date_range("2001-01-01", periods=49, freq="MS", calendar=calendar)
     days = np.asarray((ends - ends[0]).days, float)
@@ -198,7 +199,7 @@ PLACED = {
 
 
 @both_formats
-@pytest.mark.parametrize("name", PLACED)
+@pytest.mark.parametrize("name", slow_but(PLACED, "gathered"))
 def test_coordinates_wherever_they_are(tmp_path, write, name):
     band, expected = (streamcov.banded_covariance(data) for data in (write(tmp_path / "a", **PLACED[name]), GRID))
     assert (band.unit, band.tau) == ("km", expected.tau)
@@ -249,7 +250,7 @@ OFFICE = pd.DataFrame(np.random.default_rng(0).standard_normal((len(LOCAL), 2)),
 OFFICE += 5 * ((LOCAL.hour >= 9) & (LOCAL.hour < 17))[:, None]
 
 
-@pytest.mark.parametrize("form", ["frame", "csv", "parquet", "long", "xarray"])
+@pytest.mark.parametrize("form", slow_but(["frame", "csv", "parquet", "long", "xarray"], "csv"))
 def test_cycles_follow_the_local_clock(tmp_path, form):
     OFFICE.to_csv(tmp_path / "csv")
     OFFICE.to_parquet(tmp_path / "parquet")

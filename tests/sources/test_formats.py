@@ -11,6 +11,7 @@ import pytest
 import scipy.sparse
 import xarray as xr
 import zarr
+from cases import slow_but
 from cyvcf2 import VCF, Writer
 
 import streamcov
@@ -124,7 +125,7 @@ FORMATS |= {
 }
 
 
-@pytest.fixture(scope="module", params=FORMATS)
+@pytest.fixture(scope="module", params=slow_but(FORMATS, "bed", ".h5ad csr", "parquet"))
 def data(request, tmp_path_factory):
     return FORMATS[request.param](tmp_path_factory.mktemp("format") / "x")
 
@@ -175,7 +176,7 @@ def test_staging_on_disk(data, monkeypatch):
     assert_pairwise(streamcov.run(data, threshold=0.4, memory="64MB"), X, 0.4)
 
 
-@pytest.mark.parametrize("name", GENOTYPES)
+@pytest.mark.parametrize("name", slow_but(GENOTYPES, "pgen", "vcz v3", "bcf"))
 def test_regions_and_allele_frequencies(tmp_path, name):
     path = GENOTYPES[name](tmp_path / "x")
     frequency = pd.DataFrame(X).mean().to_numpy() / 2
@@ -186,7 +187,7 @@ def test_regions_and_allele_frequencies(tmp_path, name):
     assert "allele" in result.summary["input"]["dosage"]
 
 
-@pytest.mark.parametrize("write", [bed, pgen, vcz, vcf])
+@pytest.mark.parametrize("write", slow_but([bed, pgen, vcz, vcf], vcf))
 def test_one_file_for_each_chromosome(tmp_path, write):
     paths = [write(tmp_path / f"chr{contig}", contig == CONTIGS) for contig in set(CONTIGS)]
     for given in (tmp_path / "chr*", paths):
@@ -196,7 +197,7 @@ def test_one_file_for_each_chromosome(tmp_path, write):
 
 
 @pytest.mark.parametrize("route", ["tiles", "certificate"])
-@pytest.mark.parametrize("all_tau", [False, True])
+@pytest.mark.parametrize("all_tau", slow_but([False, True], False))
 def test_the_band_stays_within_contigs_and_the_graph_does_not(force, route, all_tau):
     force(route, block_width=4)
     x, contigs = chain(120, 700, rho=0.6), np.repeat(np.arange(7), [1, 300, 3, 5, 17, 256, 118])

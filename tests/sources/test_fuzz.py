@@ -103,6 +103,7 @@ def opened(data, **options):
     return values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TABLES)
 @fuzzed
 @given(changes=edits)
@@ -119,6 +120,7 @@ def test_the_tables_open_before_they_are_edited(tmp_path, name):
     assert np.isin(opened(tmp_path / "x.txt", **TABLES[name][1]).round(2), FRAME).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", BESIDE)
 @fuzzed
 @given(changes=edits)
@@ -139,6 +141,7 @@ def test_plink_listings(tmp_path, suffix, changes):
         opened(tmp_path / "x.bed", distance="bp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "value"), [(name, value) for name in VALUES for value in VALUES[name]])
 @fuzzed
 @given(changes=edits)

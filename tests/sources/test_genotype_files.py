@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 import xarray as xr
 import zarr
+from cases import slow_but
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -52,8 +53,8 @@ def listed(path, *columns, header=None, rows=MIXED):
     return path
 
 
-@pytest.mark.parametrize("name", ["pcs.eigenvec", "pcs.txt"])
-@pytest.mark.parametrize("ids", [NUMBERS, NAMES])
+@pytest.mark.parametrize("name", slow_but(["pcs.eigenvec", "pcs.txt"], "pcs.txt"))
+@pytest.mark.parametrize("ids", slow_but([NUMBERS, NAMES], NUMBERS))
 @pytest.mark.parametrize("families", [None, ["0"] * 8, FAMILIES])
 def test_headerless_components_are_matched_by_id(tmp_path, name, ids, families):
     families = ids if families is None else families
@@ -135,7 +136,7 @@ def test_imputed_dosages(tmp_path):
         streamcov.run(vcf(tmp_path / "calls", map(calls, B.T)), var="DS")
 
 
-@pytest.mark.parametrize("form", ["vcf", "vcz"])
+@pytest.mark.parametrize("form", slow_but(["vcf", "vcz"], "vcf"))
 @pytest.mark.parametrize(
     ("texts", "frequency"),
     [
@@ -174,7 +175,7 @@ def test_contigs_named_in_an_attribute(tmp_path):
 CALLS = np.digitize(chain(60, 8, 0.95) - chain(60, 8, 0.95).mean(axis=0), [0, 1]).astype(float)
 
 
-@pytest.mark.parametrize("distance", ["index", "bp"])
+@pytest.mark.parametrize("distance", slow_but(["index", "bp"], "index"))
 def test_variants_that_plink_leaves_out_or_does_not_place(tmp_path, distance):
     places = {"chromosome": ["0", "0", "0", "1", "1", "1", "23", "X"], "bp_position": [0, 0, 0, 5, -6, 7, 1, 2]}
     data = bed(tmp_path / "g", CALLS, **places)
@@ -203,7 +204,7 @@ def test_plinks_own_files(tmp_path):
     np.testing.assert_allclose(streamcov.run(tmp_path / "p.traw", transpose=True).variables["mean"], kept.mean(axis=0))
 
 
-@pytest.mark.parametrize("variants", ["g.pvar.zst", "g.pvar", "g.bim"])
+@pytest.mark.parametrize("variants", slow_but(["g.pvar.zst", "g.pvar", "g.bim"], "g.pvar.zst"))
 def test_the_files_beside_a_pgen_are_read_and_watched(tmp_path, variants):
     with pgenlib.PgenWriter(bytes(tmp_path / "g.pgen"), 8, 2, False) as writer:
         writer.append_biallelic_batch(B.T[:2].astype("i1").copy())

@@ -88,6 +88,7 @@ STORES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the cap is Linux's")
 def test_absurd_metadata_are_refused_under_a_memory_cap(tmp_path):
     for name, make in STORES.items():

@@ -4,6 +4,7 @@ import dask.dataframe
 import numpy as np
 import pandas as pd
 import pytest
+from cases import slow_but
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -39,7 +40,7 @@ def saved(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("name", BY_GENE)
+@pytest.mark.parametrize("name", slow_but(BY_GENE, "featureCounts", "GEO"))
 def test_genes_in_rows(saved, name):
     result = streamcov.run(saved(BY_GENE[name]), transpose=True, threshold=0.7)
     assert (result.summary["n"], result.summary["p"]) == (8, 4)
@@ -71,7 +72,7 @@ BY_ROW = {
 }
 
 
-@pytest.mark.parametrize("name", BY_ROW)
+@pytest.mark.parametrize("name", slow_but(BY_ROW, "a header behind #", "TOA5"))
 def test_observations_in_rows(saved, name):
     result = streamcov.run(saved(BY_ROW[name]), threshold=0.3)
     assert_pairwise(result, X, 0.3)
@@ -95,6 +96,7 @@ def test_a_column_in_doubt_stops_the_run_until_an_option_settles_it(saved, text,
     assert sizes == ([8, 9] if options else [4, 5])
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(st.integers(0, 9999), st.integers(4, 60), st.integers(2, 9), st.integers(0, 6), st.booleans())
 def test_clean_tables_are_not_stopped(tmp_path_factory, seed, n, p, kind, transposed):
@@ -148,7 +150,7 @@ CLOCKS = {
 }
 
 
-@pytest.mark.parametrize("name", CLOCKS)
+@pytest.mark.parametrize("name", slow_but(CLOCKS, "compact to 24", "hours apart"))
 def test_hours_however_they_are_written(saved, name):
     path = saved(pd.DataFrame(CLOCKS[name] | dict(zip("xy", cyclic(24).T, strict=True))).to_csv(index=False))
     assert r_01(path, anomalies="hour") == R_HOURLY
@@ -157,7 +159,12 @@ def test_hours_however_they_are_written(saved, name):
 
 @pytest.mark.parametrize(
     ("form", "code"),
-    [("table", -200), ("table", 9999), ("table", -9), ("float32", -99.9), ("float32", 1e20), ("long", 999.9)],
+    [
+        ("table", -200),
+        ("long", 999.9),
+        *(pytest.param("table", code, marks=pytest.mark.slow) for code in (9999, -9)),
+        *(pytest.param("float32", code, marks=pytest.mark.slow) for code in (-99.9, 1e20)),
+    ],
 )
 def test_a_code_that_repeats_far_outside_the_rest(form, code):
     x = abs(X)

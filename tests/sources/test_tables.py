@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from cases import slow_but
 
 import streamcov
 
@@ -68,7 +69,9 @@ def saved(tmp_path):
 
 
 @pytest.mark.formats
-@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize(
+    "name", slow_but(SAVED, "windows", "semicolons and decimal commas", "units", "totals", "day first")
+)
 def test_every_spelling_gives_the_clean_result(saved, name):
     result = streamcov.run(saved(SAVED[name]), threshold=0.2, select="time=2020-01-07:2020-02")
     assert_pairwise(result, X[2:], 0.2)
