@@ -1,7 +1,7 @@
 """AnnData as .h5ad, Zarr or an object, and SciPy's arrays. Sparse matrices are made dense a box at a time.
 
-anndata reads the annotations. The matrix is read by the code that 10x's files and SciPy's arrays need in any case.
-anndata's backed mode would not keep the memory bound: it loads every layer whole.
+anndata reads the annotations; its import takes 0.25 s. The matrix is read by the code that 10x's files and SciPy's
+arrays need in any case. anndata's backed mode would break the memory bound, since it loads every layer whole.
 """
 
 import warnings

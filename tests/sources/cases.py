@@ -4,5 +4,5 @@ import pytest
 
 
 def slow_but(cases, *quick):
-    assert set(quick) <= set(cases)
+    assert all(case in cases for case in quick)
     return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
