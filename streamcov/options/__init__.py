@@ -1,8 +1,8 @@
 """Every option, declared once for Python and the command line. Imports stay light, for `--help`.
 
 To add an option, give `Options` a field, and run ``python tests/write_keywords.py``. The flag, its help, the keyword of
-the Python calls and its documentation all follow from that field. List it in `RUNNING` too if it leaves the result as it
-is, and describe it in docs/command-line.md.
+the Python calls and its documentation all follow from that field. List it in `RUNNING` too if it leaves the result as
+it is, and describe it in docs/command-line.md.
 """
 
 import difflib
