@@ -92,11 +92,8 @@ class DiskPanels:
     dtype: np.dtype[Any]
     folder: Path
 
-    def _path(self, variable_box: int, row_box: int) -> Path:
-        return _box_path(self.folder, variable_box, row_box)
-
     def write(self, variable_box: int, row_box: int, values: NDArray[Any]) -> None:
-        with replacing(self._path(variable_box, row_box)) as path:
+        with replacing(_box_path(self.folder, variable_box, row_box)) as path:
             path.write_bytes(_c_order(values).data)
 
     def _is_small(self, n_rows: int) -> bool:
@@ -123,7 +120,7 @@ class DiskPanels:
         row_boxes = [(*found, self.rows.box_size(found[0])) for found in self.rows.locate(rows)]
         for variable_box, places, offsets in self.variables.locate(variables):
             for row_box, row_places, row_offsets, n_rows in row_boxes:
-                path = self._path(variable_box, row_box)
+                path = _box_path(self.folder, variable_box, row_box)
                 if self._is_small(n_rows) or is_url(path) or _are_few(length(row_offsets), n_rows):
                     box, chosen = self._rows_of(path, offsets, n_rows)
                 else:  # a map's page faults would cost more

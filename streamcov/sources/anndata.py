@@ -188,10 +188,8 @@ def object_source(data: Any, options: Options) -> Source:
         matrix = choices[name].X if name in ("X", "raw") else data.layers[name]
         if matrix is None:
             raise InputError(f"The AnnData has no X. Give --var one of its layers: {', '.join(data.layers) or 'none'}.")
-        is_lazy = hasattr(matrix, "dask")
-        values = (
-            _in_blocks(matrix)
-            if hasattr(matrix, "tocsr")
-            else Mosaic.of(xr.Variable(DIMS, matrix if is_lazy else np.asarray(matrix)))
-        )
+        if hasattr(matrix, "tocsr"):
+            values = _in_blocks(matrix)
+        else:
+            values = Mosaic.of(xr.Variable(DIMS, matrix if hasattr(matrix, "dask") else np.asarray(matrix)))
     return cell_source(values, sides, name, options, "the data")

@@ -93,9 +93,8 @@ def expand(pattern: Any) -> list[Path]:
 def patterns_in(data: Any) -> list[Any]:
     """Empty for an object."""
     patterns = list(data) if isinstance(data, list | tuple) else [data]
-    return (
-        patterns if all(isinstance(each, str | os.PathLike) or hasattr(type(each), "fs") for each in patterns) else []
-    )
+    are_paths = all(isinstance(each, str | os.PathLike) or hasattr(type(each), "fs") for each in patterns)
+    return patterns if are_paths else []
 
 
 def main_files(patterns: list[Any]) -> list[Path]:

@@ -78,9 +78,8 @@ def plink_ploidy(contigs: Any, samples: pd.DataFrame) -> Ploidy:
     """PLINK's files store a male's one X or Y as two."""
     codes, names = pd.factorize(contigs)
     haploid = np.isin([plain_contig(name) for name in names], ("x", "y"))[codes]
-    males = (
-        np.asarray(samples["sex"].str.upper().isin(["1", "M"])) if "sex" in samples else np.zeros(len(samples), bool)
-    )
+    sexes = samples.get("sex", pd.Series("", samples.index))
+    males = np.asarray(sexes.str.upper().isin(["1", "M"]))
     return Ploidy(_by_variant(partial(_outer, haploid, males), len(haploid), len(males), "i1"), haploid & males.any())
 
 

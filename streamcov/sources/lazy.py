@@ -88,9 +88,8 @@ def mapped(function: Callable[..., Any], *variables: xr.Variable) -> xr.Variable
     first = variables[0]
     if first.chunks or _is_loaded(first):
         return xr.Variable(first.dims, function(*(variable.data for variable in variables)))
-    dtype, chunks = (
-        function(*(np.zeros(0, variable.dtype) for variable in variables)).dtype,
-        np.ravel(chunk_sizes(first)),
-    )
+    dtype = function(*(np.zeros(0, variable.dtype) for variable in variables)).dtype
     sizes = [(str(dim), size) for dim, size in first.sizes.items()]
-    return lazy_variable(partial(_read_mapped, function, variables), sizes, dtype, chunks.tolist())
+    return lazy_variable(
+        partial(_read_mapped, function, variables), sizes, dtype, np.ravel(chunk_sizes(first)).tolist()
+    )

@@ -36,11 +36,8 @@ def _local(path: Path, request: Request) -> Path:
     """Zarr is read where it lies. The other formats' libraries need files, so those are fetched first."""
     if not is_url(path) or zarr_store.is_store(path):
         return path
-    folder = make_folder(
-        request.scratch().joinpath(
-            *(f"{key}={value}" for key, value in ({} if is_web(path) else partitions(path)).items())
-        )
-    )
+    keys = {} if is_web(path) else partitions(path)  # a Parquet data set keeps values in its folders' names
+    folder = make_folder(request.scratch().joinpath(*(f"{key}={value}" for key, value in keys.items())))
     with opening(path):
         for file in file_set(path):
             copy(file, folder / name_of(file))

@@ -194,11 +194,8 @@ def absent_chunks(array: zarr.Array[Any]) -> list[str]:
     absent = (key for key in map(array.metadata.encode_chunk_key, itertools.product(*grid)) if key not in keys)
     if not (named := [prefix + key for key in itertools.islice(absent, MOST_NAMED)]):
         return []
-    count, unit, fill = (
-        len(named) + sum(1 for _ in absent),
-        "shards" if array.shards else "chunks",
-        array.fill_value or 0,
-    )
+    count = len(named) + sum(1 for _ in absent)
+    unit, fill = "shards" if array.shards else "chunks", array.fill_value or 0
     names = ", ".join(named) + " and others" * (count > len(named))
     return [
         f"{count:,} of {total:,} {unit} {'is' if count == 1 else 'are'} absent and read as the fill value, "

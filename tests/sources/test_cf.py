@@ -223,6 +223,7 @@ def test_an_unknown_type_in_another_array(tmp_path):
         streamcov.run(tmp_path, var="other")
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(st.integers(1, 12), st.integers(2, 7), st.sampled_from(["standard", "360_day"]), st.integers(0, 3))
 def test_months_and_seasons(first, length, calendar, spelling):

@@ -174,7 +174,7 @@ def test_a_code_that_repeats_far_outside_the_rest(form, code):
     options = {"long": "time,variable,value", "resample": "3d"} if form == "long" else {}
     with pytest.raises(InputError, match=r"na_values=(\S+) if.*not_missing=\1 if") as stop:
         streamcov.run(data, **options)
-    text = str(stop.value).split("--na-values ")[1].split()[0]
+    text = str(stop.value).split("na_values=")[1].split()[0]
     assert streamcov.run(data, na_values=text, **options).variables["mean"][1] == pytest.approx(
         abs(X[:, 1]).mean(), 0.1
     )
@@ -211,7 +211,7 @@ def test_a_long_table_is_not_taken_for_a_wide_one(saved):
 
 def test_public_files_that_need_an_option_name_it(data_folder):
     for name, message in (
-        ("AirQualityUCI.csv", "value -200 repeats.*--na-values -200"),
+        ("AirQualityUCI.csv", "value -200 repeats.*na_values=-200"),
         ("air_quality_long.csv", r"times in 'date.utc' are repeated.*long.*date.utc,location,parameter,value"),
     ):
         with pytest.raises(InputError, match=message):

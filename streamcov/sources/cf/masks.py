@@ -1,6 +1,6 @@
 """Missing values. xarray applies the marks and the packing once their attributes have the values' own type."""
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -15,11 +15,9 @@ MARKS, PACKING = ("_FillValue", "missing_value"), ("scale_factor", "add_offset")
 def numbers(attribute: Any) -> NDArray[Any]:
     """Some writers give them as text."""
     values = np.ravel(attribute)
-    return (
-        values
-        if values.dtype.kind in "iuf"
-        else np.array(" ".join(values.astype(str)).replace(",", " ").split(), float)
-    )
+    if values.dtype.kind in "iuf":
+        return values
+    return np.array(" ".join(values.astype(str)).replace(",", " ").split(), float)
 
 
 def _stored(mark: Any, dtype: np.dtype[Any], scale: float, offset: float) -> list[Any]:
@@ -96,11 +94,7 @@ def within(variable: xr.Variable, low: float, high: float) -> xr.Variable:
 
 
 def _first_present(*versions: Any) -> Any:
-    return (
-        versions[0]
-        if len(versions) == 1
-        else np.where(np.isnan(versions[0]), _first_present(*versions[1:]), versions[0])
-    )
+    return reduce(lambda values, later: np.where(np.isnan(values), later, values), versions)
 
 
 def merged(variable: xr.Variable, dim: str) -> xr.Variable:

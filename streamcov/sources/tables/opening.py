@@ -19,11 +19,9 @@ MANY_ROWS = 100_000
 
 def _open(path: Path, request: Request) -> Table:
     with path.open("rb") as file, opening(path):
-        return (
-            ParquetTable(path, request.options.na_values)
-            if file.read(4) == b"PAR1"
-            else TextTable(path, request.options, request.memory)
-        )
+        if file.read(4) == b"PAR1":
+            return ParquetTable(path, request.options.na_values)
+        return TextTable(path, request.options, request.memory)
 
 
 def _source(tables: Iterable[Table], request: Request) -> Source:
