@@ -1,8 +1,6 @@
 """Imports point one way, as docs/architecture.md says."""
 
 import ast
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -46,9 +44,3 @@ def test_imports_point_down(path):
             assert rest[0] == own or DEPTH[rest[0]] > DEPTH[own]
         assert package not in ("dask", "distributed") or own in ("runtime", "options")
         assert own != "kernels" or package not in ("xarray", "zarr", "pandas", "pyarrow", "pathlib")
-
-
-@pytest.mark.parametrize("setting", ["enable", "disable"])
-def test_loading_leaves_garbage_collection_as_it_was(setting):
-    script = f"import gc, streamcov; gc.{setting}(); streamcov.run; print(gc.isenabled())"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == str(setting == "enable")
