@@ -10,7 +10,7 @@ from streamcov.options import UPDATE_KEYWORDS, declarations
 from streamcov.options.keywords import BandOptions, GraphOptions, RunOptions, UpdateOptions
 from streamcov.options.signatures import with_options
 from streamcov.pipeline import entry
-from streamcov.pipeline.launch import Folder
+from streamcov.pipeline.destination import Folder
 from streamcov.results.band import Band
 from streamcov.results.graph import Graph
 from streamcov.results.result import Result

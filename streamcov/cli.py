@@ -102,8 +102,10 @@ def _add_job(name: str, estimators: tuple[str, ...], text: str) -> None:
             raise InputError("Give -o OUT, the folder for the result.")
         from streamcov.pipeline.entry import compute
         from streamcov.results.describe import describe_plan
+        from streamcov.sources.zarr_store import fused_pipeline
 
-        result = compute(data, out, estimators, options)
+        with fused_pipeline():
+            result = compute(data, out, estimators, options)
         if isinstance(result, dict):
             click.echo(json.dumps(result, indent=2) if as_json else describe_plan(result))
         else:

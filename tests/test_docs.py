@@ -6,12 +6,12 @@ import sys
 
 import pytest
 import zarr
-from manual import EXAMPLES, ON_REAL_FILES, PAGES, ROOT, run, run_examples
 
 import streamcov
 from streamcov.cli import main
 from streamcov.options import declarations, flag_of
 
+from manual import EXAMPLES, ON_REAL_FILES, PAGES, ROOT, run, run_examples
 from samples import chain
 
 

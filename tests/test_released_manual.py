@@ -13,11 +13,11 @@ import pytest
 import scipy.sparse
 import xarray as xr
 from bed_reader import open_bed
-from manual import EXAMPLES, examples_of, run_examples
 
 import streamcov
 
 import oracle
+from manual import EXAMPLES, examples_of, run_examples
 from samples import assert_band, assert_edges, assert_result
 
 RELEASED = Path(__file__).parent / "released/0.2.2"

@@ -13,7 +13,6 @@ from streamcov.estimators.base import Target
 from streamcov.options import Options, check_together
 from streamcov.pipeline import identity
 from streamcov.pipeline.destination import Destination, left_as_it_is, occupied
-from streamcov.pipeline.destination import Folder as Folder
 from streamcov.pipeline.job import Job, versions
 from streamcov.results import folder
 from streamcov.results.recorded import estimators_of, recorded_options
@@ -40,7 +39,7 @@ def open_job(
     if executor.resources.cluster and workspace.folder:
         paths = Input(**job.source.identity()).paths
         inputs = {"the input": as_path(paths[-1])} if paths else {}
-        executor.check_reach(inputs, {"OUT": held.work, "scratch": workspace.folder})
+        executor.check_reach(inputs, {"the result's folder": held.work, "scratch": workspace.folder})
     return job, workspace
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.sources.matching import Rows, Samples, as_ids, rows_by_sample, rows_by_time
-from streamcov.sources.missing_codes import refuse_repeated, suspects_in
+from streamcov.sources.missing_codes import refuse_repeated_sentinels, sentinels_in
 from streamcov.sources.opening import MOST_COLUMNS, open_table, table_numbers
 from streamcov.sources.source import FAMILY, SAMPLE, UTC_OFFSET, Request, Source
 
@@ -140,6 +140,6 @@ def read_covariates(source: Source, bins: Clocks | None, request: Request) -> Co
         if is_text:
             found.groups.append(_groups(column, name, title))
         else:
-            refuse_repeated(suspects_in(column, name, request.options), title)
+            refuse_repeated_sentinels(sentinels_in(column, name, request.options), title)
             found.numbers.append(column.astype(float))
     return found

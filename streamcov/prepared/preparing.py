@@ -28,7 +28,7 @@ from streamcov.runtime.overflow import Overflow
 from streamcov.runtime.panels import ChosenPanels, Panels, Workspace, WritablePanels
 from streamcov.runtime.plan import Plan, make_plan
 from streamcov.runtime.stage import layout_of, stage
-from streamcov.sources.missing_codes import Suspect, are_codes, refuse_repeated, suspects_in
+from streamcov.sources.missing_codes import Sentinel, look_like_sentinels, refuse_repeated_sentinels, sentinels_in
 from streamcov.sources.source import Source
 
 FEWEST_DOUBTED, MOST_DOUBTED_VALUES = 200, 2**23  # that are read again, of the variables that end in a code
@@ -51,23 +51,24 @@ def _transform(
     return out, np.concatenate(executor.run("Preparing", tasks))
 
 
-def _suspects(values: Panels, positions: NDArray[np.intp], options: Options) -> list[Suspect]:
+def _sentinels(values: Panels, positions: NDArray[np.intp], options: Options) -> list[Sentinel]:
     own = zip(values.read(compact(positions)), positions.tolist(), strict=True)
-    return [suspect for variable, position in own for suspect in suspects_in(variable, position, options)]
+    return [sentinel for variable, position in own for sentinel in sentinels_in(variable, position, options)]
 
 
 def _refuse_codes(
     source: Source, values: Panels, records: Records, options: Options, plan: Plan, executor: Executor
 ) -> None:
     doubted = np.flatnonzero(
-        (are_codes(records["low"], options) | are_codes(records["high"], options)) & (records["status"] == USED)
+        (look_like_sentinels(records["low"], options) | look_like_sentinels(records["high"], options))
+        & (records["status"] == USED)
     )
     most = max(FEWEST_DOUBTED, MOST_DOUBTED_VALUES // source.n)
     doubted = doubted[:: max(1, len(doubted) // most)]
     plain = Options(not_missing=options.not_missing)  # the others may hold tables
     groups = spans(0, len(doubted), plan.whole_variables(source.n))
-    found = executor.run_small("Codes", [partial(_suspects, values, doubted[group], plain) for group in groups])
-    refuse_repeated(itertools.chain(*found), source.title, source.name_of)
+    found = executor.run_small("Codes", [partial(_sentinels, values, doubted[group], plain) for group in groups])
+    refuse_repeated_sentinels(itertools.chain(*found), source.title, source.name_of)
 
 
 def _allele_shares(values: Panels, ploidies: Panels, own: slice, positions: NDArray[np.intp]) -> NDArray[np.float64]:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import scipy.special
 import xarray as xr
 from numpy.typing import NDArray
 
 from streamcov.errors import InputError
 from streamcov.kernels.sparse import join, roots
+from streamcov.prepared.null_law import two_sided_tail
 from streamcov.results.describe import graph_lines
 from streamcov.results.edges import Columns, checked_parts, read_batches, read_edges
 from streamcov.results.estimate import Entries
@@ -127,9 +127,8 @@ class Graph(View):
         edges = {str(name): column.to_numpy() for name, column in read_edges(self._parts).items()}
         table = with_labels(edges, labels).to_pandas()
         if self._facts.tested_by:
-            rows = np.minimum(self.effective_n, table["n"])
-            # Without correlation, 1 − r² follows a beta law.
-            table["student_p_value"] = scipy.special.betainc((rows - 2) / 2, 0.5, (1 - table["r"] ** 2).clip(0))
+            rows = np.minimum(self.effective_n, edges["n"])
+            table["student_p_value"] = two_sided_tail(abs(edges["r"]), rows)
         return table
 
     @cached_property

@@ -13,7 +13,7 @@ from streamcov.errors import InputError
 from streamcov.results.folder import REJECTED
 from streamcov.results.labels import Labels
 from streamcov.storage import replacing
-from streamcov.summary import GraphSummary
+from streamcov.summary import AllRejected, GraphSummary
 
 MOST_REJECTED, MOST_NAMED = 100_000, 10
 TOO_NEAR = "too near"
@@ -37,9 +37,9 @@ def read_rejected(folder: Path, graph: GraphSummary) -> pd.DataFrame:
         return pq.read_table(file).to_pandas()
 
 
-def all_rejected(per_variable: dict[str, Any], labels: Callable[[], Labels]) -> dict[str, Any]:
+def all_rejected(per_variable: dict[str, Any], labels: Callable[[], Labels]) -> AllRejected:
     """How many variables have rejected pairs and no edge, and the names of those with the most."""
     rejected = per_variable.get(REJECTED_DEGREE, 0) * (per_variable["degree"] == 0)
     count = int(np.count_nonzero(rejected))
     named = np.argsort(-rejected, kind="stable")[: min(count, MOST_NAMED)]
-    return {"count": count, "names": labels().names(named) if count else []}
+    return AllRejected(count=count, names=labels().names(named) if count else [])

@@ -1,4 +1,4 @@
-"""A borrowed Dask cluster: connecting, the workers' sizes, and submitting tasks. No setting of it is changed."""
+"""A borrowed Dask cluster: connecting, the workers' sizes, and submitting tasks."""
 
 import logging
 import math
@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from distributed import Client, Future, KilledWorker
 from streamcov.errors import InputError
 from streamcov.runtime.resources import Resources, memory_limit
 from streamcov.runtime.task import Task, in_graph
+from streamcov.runtime.tuning import on_worker
 from streamcov.storage import UNFINISHED, remove
 
 INTERPRETER_BYTES = 350_000_000  # a worker with its libraries loaded
@@ -91,12 +93,12 @@ class ClusterPool:
     def submit(self, title: str, tasks: Sequence[Task[Any]]) -> list[Future]:
         name = title.replace(" ", "_").lower()  # Dask shows tasks, and learns how long they take, by this prefix
         if any(task.needs for task in tasks):
-            return self._client.compute([in_graph(task.call, task.needs, name) for task in tasks])
+            return self._client.compute([in_graph(partial(on_worker, task.call), task.needs, name) for task in tasks])
         # An idle worker starts on a task as soon as it is submitted. Without a timeout, ties go by submission too.
         futures = {}
         for k in sorted(range(len(tasks)), key=lambda k: -tasks[k].cost):
             key, priority = f"{name}-{uuid.uuid4().hex}", float(tasks[k].cost)
-            futures[k] = self._client.submit(tasks[k].call, key=key, priority=priority, fifo_timeout="0ms")
+            futures[k] = self._client.submit(on_worker, tasks[k].call, key=key, priority=priority, fifo_timeout="0ms")
         return [futures[k] for k in range(len(tasks))]
 
     def result(self, future: Future) -> Any:

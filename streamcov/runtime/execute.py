@@ -18,7 +18,8 @@ from streamcov.runtime.journal import Journal, digest
 from streamcov.runtime.progress import Progress
 from streamcov.runtime.resources import Resources, memory_limit
 from streamcov.runtime.task import Pool, T, Task
-from streamcov.runtime.threads import ThreadPool, serial_blas
+from streamcov.runtime.threads import ThreadPool
+from streamcov.runtime.tuning import SERIAL_BLAS
 
 WINDOW_PER_THREAD = 128  # bounds the tasks that a scheduler holds
 SMALL_CALLS = 12
@@ -112,7 +113,7 @@ def _active_client() -> Any:
 def open_executor(options: Options) -> Iterator[Executor]:
     """The scheduler that the options name, else the active Client, else threads."""
     with ExitStack() as stack:
-        stack.enter_context(serial_blas())
+        stack.enter_context(SERIAL_BLAS)
         client = _active_client()
         if options.scheduler or client:
             from streamcov.runtime import cluster

@@ -1,34 +1,16 @@
 """A pool of threads in this process, which starts tasks by priority as a cluster does."""
 
 import itertools
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import partial
 from queue import PriorityQueue
 from typing import Any
 
 import dask
 from dask import threaded
-from threadpoolctl import threadpool_limits
 
 from streamcov.runtime.task import Task, in_graph
-
-_LIMITS: list[threadpool_limits] = []  # one for each run in progress; the first knows the host's own
-_LIMITING = threading.Lock()
-
-
-@contextmanager
-def serial_blas() -> Iterator[None]:
-    """Parallelism comes from tasks, so BLAS must not add its own. Runs that overlap may end in any order."""
-    with _LIMITING:
-        _LIMITS.append(threadpool_limits(1))
-    try:
-        yield
-    finally:
-        with _LIMITING:
-            _LIMITS.pop().restore_original_limits()
 
 
 def _fulfil(future: Future[Any], call: Callable[..., Any], *arguments: Any) -> None:

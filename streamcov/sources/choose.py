@@ -74,7 +74,7 @@ def choose_observations(array: xr.DataArray, given: tuple[str, ...], transpose: 
     chosen = given or (dims[-1:] if transpose else _likely_dims(array) or dims[:1])
     if not given and len(chosen) > 1:
         raise InputError(
-            f"The observations could be {' or '.join(chosen)}. Give --dim one of them, or repeat it to pool them."
+            f"The observations could be {' or '.join(chosen)}. Give --dim one of them, or several to pool them."
         )
     return tuple(sorted((dim for dim in dims if dim in chosen), key=lambda dim: _is_time(array, dim)))
 

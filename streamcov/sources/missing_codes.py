@@ -21,13 +21,13 @@ VAST = 1e19  # any such size may be a fill value
 FEWEST_OTHERS = 3  # distinct values, for there to be a rest to lie outside of
 
 
-class Suspect(NamedTuple):
+class Sentinel(NamedTuple):
     code: float
     repeats: int
     name: Any  # of the variable
 
 
-def are_codes(values: NDArray[Any], options: Options) -> NDArray[np.bool_]:
+def look_like_sentinels(values: NDArray[Any], options: Options) -> NDArray[np.bool_]:
     """Whether each looks like one, and is not declared to be data."""
     if "all" in options.not_missing:
         return np.zeros(values.shape, bool)
@@ -41,22 +41,22 @@ def are_codes(values: NDArray[Any], options: Options) -> NDArray[np.bool_]:
     return found
 
 
-def suspects_in(values: NDArray[Any], name: Any, options: Options) -> list[Suspect]:
+def sentinels_in(values: NDArray[Any], name: Any, options: Options) -> list[Sentinel]:
     """The least and the greatest of one variable's values, if they look like codes and lie far from the rest."""
     values = values[np.isfinite(values)].astype(float)
     ends, found = np.array([values.min(initial=np.inf), values.max(initial=-np.inf)]), []
-    for code in ends[are_codes(ends, options)].tolist():
+    for code in ends[look_like_sentinels(ends, options)].tolist():
         if len(rest := np.unique(values[values != code])) >= FEWEST_OTHERS:
             apart, spread = abs(rest[[0, -1]] - code).min(), rest[-1] - rest[0]
             if apart > spread * (1 if abs(code) >= 999 else 2) or (code < 0 <= rest[0] and apart > rest[1] - rest[0]):
-                found.append(Suspect(code, int((values == code).sum()), name))
+                found.append(Sentinel(code, int((values == code).sum()), name))
     return found
 
 
-def refuse_repeated(suspects: Iterable[Suspect], title: str, describe: Any = repr) -> None:
+def refuse_repeated_sentinels(sentinels: Iterable[Sentinel], title: str, describe: Any = repr) -> None:
     """Once may be an outlier, and so may a small code once in each of many variables."""
     seen = set()
-    for code, count, name in suspects:
+    for code, count, name in sentinels:
         if count > 1 or (code in seen and abs(code) >= 99):
             text = f"{code:.7g}" if abs(code) >= VAST or code % 1 else f"{code:.0f}"
             raise InputError(

@@ -10,7 +10,7 @@ import struct
 import zipfile
 from collections import defaultdict
 from collections.abc import Coroutine, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -113,7 +113,7 @@ def members(group: zarr.Group, prefix: str = "") -> Iterator[tuple[str, zarr.Arr
             yield from members(node, f"{prefix}{name}/")
 
 
-def prefer_fused_pipeline() -> None:
+def fused_pipeline() -> AbstractContextManager[Any]:
     """For the command line alone, since Zarr's settings are the whole process's.
 
     Zarr's usual pipeline changes threads several times for each chunk, and the fused one reads chunks of 50 × 100
@@ -124,7 +124,8 @@ def prefer_fused_pipeline() -> None:
         with suppress(ValueError):
             with zarr.config.set(fused):
                 get_pipeline_class()  # raises if there is none
-            zarr.config.set(fused)
+            return zarr.config.set(fused)
+    return nullcontext()
 
 
 def _read(store: Store, path: str, version: Any, box: Box) -> Any:

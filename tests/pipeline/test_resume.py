@@ -10,13 +10,13 @@ import time
 import numpy as np
 import pytest
 import zarr
-from kills import assert_same_result, kill_at_random
 
 import streamcov
 from streamcov import InputError
 from streamcov.results import folder
 from streamcov.runtime.journal import Journal
 
+from kills import assert_same_result, kill_at_random
 from samples import B, assert_result, chain, stations
 
 

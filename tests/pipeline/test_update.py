@@ -9,12 +9,12 @@ import xarray as xr
 import zarr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from kills import assert_same_result
 
 import streamcov
 from streamcov import InputError
 
 import oracle
+from kills import assert_same_result
 from samples import assert_edges, assert_result, chain, with_gaps
 
 

@@ -14,13 +14,13 @@ import pandas as pd
 import pytest
 import zarr
 from distributed import Client, LocalCluster
-from kills import assert_same_result
 from moto.server import ThreadedMotoServer
 
 import streamcov
 from streamcov.runtime.journal import Journal
 
 import oracle
+from kills import assert_same_result
 from samples import assert_edges, assert_result, chain
 
 LOOPBACK = {

@@ -21,7 +21,7 @@ from streamcov.options import Options
 from streamcov.sources.lazy import chunk_sizes
 from streamcov.sources.opening import open_source
 from streamcov.sources.source import Request
-from streamcov.sources.zarr_store import prefer_fused_pipeline
+from streamcov.sources.zarr_store import fused_pipeline
 
 import oracle
 from samples import R_AB, S_AB, B, W, assert_edges, assert_result, chain
@@ -188,8 +188,7 @@ def test_reading_makes_no_setting_of_zarr(tmp_path, monkeypatch):
 
 @pytest.mark.formats
 def test_the_fused_pipeline_is_taken_only_where_zarr_has_it(tmp_path):
-    with zarr.config.set({"codec_pipeline.path": zarr.config.get("codec_pipeline.path")}):
-        prefer_fused_pipeline()
+    with fused_pipeline():
         assert_result(streamcov.run(zarr_array(tmp_path), threshold=0.4), X, 0.4)
 
 

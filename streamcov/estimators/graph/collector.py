@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.rejected import Strongest
 from streamcov.estimators.graph.rule import Rule
 from streamcov.estimators.graph.score import CORRELATION, Edges, least_size
+from streamcov.prepared.null_law import Floats
 from streamcov.prepared.places import Places
 from streamcov.results.edges import checked_parts, edge_writer, write_empty_part
 from streamcov.runtime.execute import Executor, Task

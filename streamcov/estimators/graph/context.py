@@ -8,7 +8,6 @@ import numpy as np
 from streamcov.backends.screen.base import ScreenBackend
 from streamcov.estimators.base import Run, Target
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import critical_r
 from streamcov.estimators.graph.plan import GraphPlan
 from streamcov.estimators.graph.rule import Rule
 from streamcov.estimators.graph.score import COVARIANCE, Score
@@ -18,6 +17,7 @@ from streamcov.estimators.graph.significance.p_values import Significance
 from streamcov.options import Options
 from streamcov.pairs.tile import Tile
 from streamcov.prepared.data import PreparedData
+from streamcov.prepared.null_law import critical_r
 from streamcov.prepared.places import Places
 from streamcov.prepared.variables import Variables
 from streamcov.runtime.execute import Executor

@@ -24,7 +24,6 @@ from streamcov.estimators.graph.cross_validation.loss import Validation, cross_v
 from streamcov.estimators.graph.incremental import (
     IncrementalUpdate,
 )
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.plan import QUANTISED_BYTES, GraphPlan
 from streamcov.estimators.graph.ranking import RANKINGS, RankedPairs
 from streamcov.estimators.graph.rejected import gather
@@ -36,6 +35,7 @@ from streamcov.estimators.graph.significance.staging import significance_for
 from streamcov.estimators.graph.sweep import Reducer, part_tasks, sweep_tasks
 from streamcov.options import Options
 from streamcov.prepared.data import PreparedData
+from streamcov.prepared.null_law import Floats
 from streamcov.prepared.recipe import Recipe
 from streamcov.prepared.variables import Variables
 from streamcov.results.changes import write_changes
@@ -46,7 +46,7 @@ from streamcov.results.store import labelled
 from streamcov.results.stored import Stored
 from streamcov.sources.locations import Locations
 from streamcov.sources.source import CONTIG, POSITION, Source
-from streamcov.summary import AllRejected, GraphSummary, RaisedFrom, State
+from streamcov.summary import GraphSummary, RaisedFrom, State
 
 ROW_COST = 0.1  # of a back end's unit of cost, for each row, in float64 multiply-adds
 SIFTING_COST = 4  # of a pair
@@ -170,7 +170,7 @@ def _build(context: Context) -> Findings:
         columns=list(context.columns),
         screen=screen,
         bytes=tally.n_bytes,
-        all_rejected=AllRejected(**all_rejected(maps, partial(_labels, data))),
+        all_rejected=all_rejected(maps, partial(_labels, data)),
     )
     if rule.significance and rule.t > (own := context.critical(rule.tail)):  # by --raise-to
         raised_from = RaisedFrom(rule=summary.rule, threshold=own)

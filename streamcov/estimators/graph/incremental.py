@@ -17,10 +17,10 @@ from numpy.typing import NDArray
 
 from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.sample import Sample
 from streamcov.estimators.graph.score import CORRELATION, Edges, Score
 from streamcov.estimators.graph.sweep import Reducer, part_tasks, sweep_tasks
+from streamcov.prepared.null_law import Floats
 from streamcov.results.edges import checked_parts, count_edges, edge_writer, list_parts, write_empty_part
 from streamcov.results.folder import STATE
 from streamcov.results.stored import Stored

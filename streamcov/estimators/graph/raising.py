@@ -20,7 +20,7 @@ from streamcov.results.stored import Stored
 from streamcov.runtime.execute import Executor
 from streamcov.runtime.panels import Workspace
 from streamcov.sources.source import CONTIG
-from streamcov.summary import AllRejected, GraphSummary
+from streamcov.summary import GraphSummary
 
 
 def _raise_rejected(
@@ -42,7 +42,7 @@ def _raise_rejected(
         rejected_at=new.threshold,
         too_near=near,
         not_significant=len(kept) - near,
-        all_rejected=AllRejected(**all_rejected(maps, lambda: stored.labels)),
+        all_rejected=all_rejected(maps, lambda: stored.labels),
     )
 
 

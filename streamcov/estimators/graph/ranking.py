@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from streamcov.errors import InputError
 from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import Floats, tails_between
 from streamcov.estimators.graph.rule import STRENGTH, Rule
 from streamcov.estimators.graph.sample import Sample
 from streamcov.estimators.graph.score import Edges
 from streamcov.estimators.graph.significance.p_values import Significance
 from streamcov.estimators.graph.significance.staging import significance_for
 from streamcov.estimators.graph.sweep import part_tasks, sweep_tasks
+from streamcov.prepared.null_law import Floats, tails_between
 from streamcov.results.edges import edge_bytes, edge_writer, list_parts, write_empty_part
 from streamcov.runtime.execute import Task
 from streamcov.runtime.resources import size_text

@@ -12,11 +12,11 @@ from streamcov.errors import InputError
 from streamcov.estimators.graph.collector import at_least, counted_thresholds
 from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.plan import TILE_WIDTH
 from streamcov.estimators.graph.rule import Rule
 from streamcov.estimators.graph.score import CORRELATION, Score
 from streamcov.pairs.tile import Tile, triangle
+from streamcov.prepared.null_law import Floats
 from streamcov.results.edges import edge_bytes
 from streamcov.runtime.execute import Task
 from streamcov.runtime.grid import spans

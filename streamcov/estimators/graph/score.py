@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.estimators.graph.null_law import TIE, Floats
 from streamcov.kernels.moments import add_squared_products
 from streamcov.pairs.tile import Tile
 from streamcov.prepared.correlations import Correlations
+from streamcov.prepared.null_law import TIE, Floats
 from streamcov.prepared.standardised import Standardised
 from streamcov.runtime.grid import Index, positions_of
 from streamcov.runtime.panels import Panels, WithCopies, lookup

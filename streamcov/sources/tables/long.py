@@ -14,7 +14,7 @@ from streamcov.errors import InputError
 from streamcov.sources.binning import bin_starts, is_local
 from streamcov.sources.files import natural_order
 from streamcov.sources.limits import check_size
-from streamcov.sources.missing_codes import are_codes, refuse_repeated, suspects_in
+from streamcov.sources.missing_codes import look_like_sentinels, refuse_repeated_sentinels, sentinels_in
 from streamcov.sources.source import SAMPLE, UTC_OFFSET, Request, Source, frame_of
 from streamcov.sources.spool import Spool, deal
 from streamcov.sources.tables.columns import find_column, key_of
@@ -66,8 +66,12 @@ def _spool_readings(
             pd.MultiIndex.from_frame(labels.iloc[:, 1:]).factorize(),
         )
         numbers = np.array([series.setdefault(key, len(series)) for key in found])
-        for code in np.unique(key_codes[are_codes(values, request.options)]) if request.options.resample else ():
-            refuse_repeated(suspects_in(values[key_codes == code], " ".join(found[code]), request.options), table.title)
+        for code in (
+            np.unique(key_codes[look_like_sentinels(values, request.options)]) if request.options.resample else ()
+        ):
+            refuse_repeated_sentinels(
+                sentinels_in(values[key_codes == code], " ".join(found[code]), request.options), table.title
+            )
         path = folder / f"{first}.npz"
         rows = first + np.flatnonzero(kept)
         np.savez(path, times=np.asarray(times, str), time=time_codes, series=numbers[key_codes], value=values, row=rows)

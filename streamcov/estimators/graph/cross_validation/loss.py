@@ -15,7 +15,6 @@ from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.cross_validation.held_out import Rows, held_out_sets
 from streamcov.estimators.graph.cross_validation.shared_sweep import screen_splits
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.plan import TILE_WIDTH
 from streamcov.estimators.graph.sample import Sample, sample_positions
 from streamcov.estimators.graph.score import ADAPTIVE, CORRELATION, Edges, Score, least_size
@@ -24,6 +23,7 @@ from streamcov.estimators.graph.sweep import sweep_tasks
 from streamcov.pairs.tile import Tile, triangle
 from streamcov.prepared.correlations import Correlations
 from streamcov.prepared.effective_n import off_diagonal_squares
+from streamcov.prepared.null_law import Floats
 from streamcov.prepared.row_subsets import take_rows
 from streamcov.prepared.standardised import Standardised
 from streamcov.prepared.variables import Variables

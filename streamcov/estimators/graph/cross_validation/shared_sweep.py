@@ -16,11 +16,11 @@ from streamcov.backends.screen.base import EPSILON, SPLITS, Candidates, ScreenBa
 from streamcov.estimators.graph.context import Context
 from streamcov.estimators.graph.cross_validation.held_out import Rows
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.screens.choice import best_backend
 from streamcov.estimators.graph.screens.one_product import SLACK
 from streamcov.estimators.graph.sweep import tile_tasks
 from streamcov.pairs.tile import Tile
+from streamcov.prepared.null_law import Floats
 from streamcov.runtime.execute import Task
 from streamcov.runtime.grid import Grid, compact
 from streamcov.runtime.panels import Panels, WritablePanels

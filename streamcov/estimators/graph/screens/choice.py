@@ -12,7 +12,6 @@ from streamcov.backends.screen.available import screen_backends
 from streamcov.backends.screen.base import ERROR, STEP, TAIL, ScreenBackend, upper_bounds
 from streamcov.errors import InputError
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.plan import TILE_WIDTH, GraphPlan
 from streamcov.estimators.graph.score import ADAPTIVE
 from streamcov.estimators.graph.screens.base import NoScreen, Screen
@@ -20,6 +19,7 @@ from streamcov.estimators.graph.screens.margins import Margins
 from streamcov.estimators.graph.screens.one_product import OneProductScreen, tails
 from streamcov.estimators.graph.screens.several_products import FACTORS, MixedScreen, SeveralProductsScreen
 from streamcov.pairs.tile import Tile, triangle
+from streamcov.prepared.null_law import Floats
 from streamcov.prepared.standardised import ROW_BLOCK
 from streamcov.prepared.variables import Variables
 from streamcov.runtime.execute import Executor, Task

@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from streamcov.backends.screen.base import ERROR, Bounds
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.kernels.moments import GAIN, UNIT
 from streamcov.prepared.correlations import ranking_turn
+from streamcov.prepared.null_law import Floats
 from streamcov.prepared.variables import Variables
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import Index, compact, spans

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from streamcov.backends.screen.base import EPSILON, TAIL, Bounds, Candidates, ScreenBackend
 from streamcov.estimators.graph.nodes import Nodes
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.plan import GraphPlan
 from streamcov.estimators.graph.screens.margins import Margins
 from streamcov.pairs.tile import Tile
+from streamcov.prepared.null_law import Floats
 from streamcov.prepared.standardised import CACHED_VALUES
 from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import Grid, compact, length, spans

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.estimators.graph.null_law import Floats, critical_r, evidence, is_surely_within, tails_between
 from streamcov.estimators.graph.score import Edges
 from streamcov.estimators.graph.significance.views import COUNT, HOLD, LATER, NEXT, OWN_TIME, SHAPE, Viewed, ViewMaker
 from streamcov.kernels.significance import ATOMS, chernoff_rates
 from streamcov.kernels.sparse import distinct
+from streamcov.prepared.null_law import Floats, critical_r, evidence, is_surely_within, tails_between
 from streamcov.runtime.grid import compact
 from streamcov.runtime.panels import lookup
 

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.estimators.graph.context import Context
-from streamcov.estimators.graph.null_law import Floats
 from streamcov.estimators.graph.plan import TILE_WIDTH
 from streamcov.estimators.graph.sample import sample_positions, sample_tiles
 from streamcov.estimators.graph.score import Score
@@ -16,6 +15,7 @@ from streamcov.estimators.graph.significance.views import COUNT, KURTOSIS, Viewe
 from streamcov.pairs.tile import Tile
 from streamcov.prepared.calendar import calendar_regressions
 from streamcov.prepared.effective_n import evenly_spaced, tails_factor
+from streamcov.prepared.null_law import Floats
 from streamcov.prepared.steps import SharedRegression
 from streamcov.runtime.execute import Task
 from streamcov.runtime.grid import Grid, Index, compact

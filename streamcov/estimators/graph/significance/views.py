@@ -14,10 +14,10 @@ import scipy.special
 from numpy.typing import NDArray
 
 from streamcov.backends.screen.base import ScreenBackend
-from streamcov.estimators.graph.null_law import Floats, shape
 from streamcov.estimators.graph.significance.prefilter import Prefilter
 from streamcov.kernels.significance import ATOMS, atoms, hold_lengths, innovations, persistence
 from streamcov.prepared.correlations import Correlations
+from streamcov.prepared.null_law import Floats, shape
 from streamcov.prepared.standardised import Standardised
 from streamcov.prepared.steps import SharedRegression, Steps, residuals
 from streamcov.prepared.variables import Variables, records_of
