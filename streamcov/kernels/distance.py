@@ -210,3 +210,17 @@ def compare_boxes(
                 for box in range(count):
                     sums[grades[fine_lags[box, j]]] += weight * boxes[6, block, box]
     return least, products
+
+
+@kernel
+def near_squares(strips: NDArray[np.intp], sides: Floats, size: int, on_sphere: bool, limit: float) -> Any:
+    """For tiles as `add_by_lag` takes them, cut into squares of that size: which may be nearer than `limit`."""
+    count = sides.shape[2] // size
+    boxes = np.empty((len(sides), 6, count))
+    for strip, axis, box in np.ndindex(len(sides), 3, count):
+        own = sides[strip, axis][box * size : (box + 1) * size]
+        boxes[strip, axis, box], boxes[strip, 3 + axis, box] = own.min(), own.max()
+    near, far = np.empty((len(strips), count, count)), np.empty(count)
+    for k, box in np.ndindex(len(strips), count):
+        _box_separations(boxes[strips[k, 0, 1]][:, box], boxes[strips[k, 1, 1]], on_sphere, near[k, box], far)
+    return near < limit * (1 + 1e-9)

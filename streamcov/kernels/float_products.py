@@ -74,20 +74,25 @@ def _product(_, left, right, depth, out, out_bytes, fresh, ahead):  # type: igno
 
 
 @kernel
-def add_windows(left: Floats, right: Floats, skipped: int, out: Floats) -> None:
-    """Add to ``out[k]`` the products of left group k with the groups of partners from number k on.
+def multiply_windows(
+    left: Floats, right: Floats, firsts: NDArray[np.intp], wanted: NDArray[np.bool_], out: Floats, fresh: bool
+) -> None:
+    """Add to ``out[k]``, or set it if `fresh`, the products of one left group with consecutive right ones.
 
-    The sides are (groups, depth, GROUP), and `right` has the partners after the first `skipped`. `out` is
-    (left groups, GROUP, whole groups).
+    The sides are (groups, depth, GROUP). `firsts` is (windows, 2): the left group, and the first right one. `out` is
+    (windows, GROUP, whole groups), and is left as it is past the last group of either side, and where
+    `wanted` (windows, groups) is not set.
     """
-    held = max(1, CACHED_DEPTH // left.shape[1])
-    for start in range(0, len(right), held):
-        for own in range(len(left)):
-            rows, first = left.ctypes.data + own * left.strides[0], own - skipped
-            for other in range(max(start, first), min(start + held, first + out.shape[2] // GROUP, len(right))):
-                columns = right.ctypes.data + other * right.strides[0]
-                square = out.ctypes.data + own * out.strides[0] + (other - first) * GROUP_BYTES
-                _product(rows, columns, left.shape[1], square, out.strides[1], False, rows + left.strides[0])  # type: ignore[call-arg]
+    depth, held = left.shape[1], max(1, CACHED_DEPTH // left.shape[1])
+    for first in range(0, len(right), held):
+        for k in range(len(out)):
+            own, begin = firsts[k, 0], firsts[k, 1]
+            rows = left.ctypes.data + own * left.strides[0]
+            for other in range(max(first, begin), min(first + held, begin + wanted.shape[1], len(right))):
+                if own < len(left) and wanted[k, other - begin]:
+                    columns = right.ctypes.data + other * right.strides[0]
+                    square = out.ctypes.data + k * out.strides[0] + (other - begin) * GROUP_BYTES
+                    _product(rows, columns, depth, square, out.strides[1], fresh, rows + left.strides[0])  # type: ignore[call-arg]
 
 
 @kernel

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamcov.kernels.distance import Floats
+from streamcov.kernels.distance import Floats, near_squares
 from streamcov.pairs.tile import Tile
 from streamcov.runtime.grid import Index, compact, length, spans
 from streamcov.runtime.panels import Panels, Workspace
@@ -34,6 +34,8 @@ class Batch:
     strips: Numbers  # (tiles, 2): each tile's strips, counted within the two sets
     numbers: Numbers  # these two are as the kernels of `kernels.distance` take them
     sides: Floats
+    on_sphere: bool
+    limit: float  # the separation from which no pair is wanted
 
     def collect(self, compute: Callable[[Tile[slice]], Floats], layers: tuple[int, ...] = ()) -> Floats:
         """From an array (*layers, left, right) for each tile of `variables`, one of (*layers, tiles, STRIP, STRIP)."""
@@ -43,6 +45,12 @@ class Batch:
             tile = Tile(lefts[own], rights[partner])
             out[..., k, : length(tile.left), : length(tile.right)] = compute(tile)
         return out
+
+    def wanted_squares(self, size: int) -> NDArray[np.bool_]:
+        """With each tile cut into squares of that size, (tiles, down, across): which may have a wanted pair."""
+        if self.limit == np.inf:
+            return np.ones((len(self.strips), STRIP // size, STRIP // size), bool)
+        return near_squares(self.numbers, self.sides, size, self.on_sphere, self.limit)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +63,7 @@ class NearPairs:
     panel_width: int
     on_sphere: bool
     lags: slice
+    limit: float = np.inf  # a separation, as `kernels.distance` defines it, from which pairs are not wanted even so
 
     @property
     def p(self) -> int:
@@ -82,7 +91,7 @@ class NearPairs:
         return pairs[(pairs[:, 0] <= pairs[:, 1]) & (pairs[:, 1] * STRIP < self.p)]
 
     def batches(self, panel: slice, table: Panels) -> Iterator[Batch]:
-        """The panel's tiles. `table` is one that `by_strip` made."""
+        """The panel's tiles. All batches have the same left side. `table` is one that `by_strip` made."""
         pairs = self.strip_pairs(panel)
         (own, left), (partners, right) = (np.unique(side, return_inverse=True) for side in pairs.T)
         for some in spans(0, len(partners), self.panel_width // STRIP):
@@ -91,4 +100,4 @@ class NearPairs:
             in_both = strips + np.array([0, len(own)])
             numbers, sides = np.stack([both[in_both], in_both], axis=2), table.read(both).reshape(-1, 4, STRIP)
             variables = Tile(own, partners[some]).map(self._in_strips)
-            yield Batch(variables, strips, numbers, sides)
+            yield Batch(variables, strips, numbers, sides, self.on_sphere, self.limit)

@@ -23,8 +23,8 @@ BOX = STRIP // BOXES_IN_A_BLOCK
 
 
 def compact_order(points: Floats, on_sphere: bool, width: int) -> NDArray[np.intp]:
-    """Blocks of that width are compact. So are the strips in them, and the boxes in those."""
-    return halving_order(points, (width, STRIP, BOX)) if on_sphere else np.lexsort(points.T[:2])
+    """Blocks of that width are compact. So are the strips in them, each three boxes of a strip, and each box."""
+    return halving_order(points, (width, STRIP, 3 * BOX, BOX)) if on_sphere else np.lexsort(points.T[:2])
 
 
 @dataclass(frozen=True, slots=True)

@@ -30,7 +30,7 @@ def vectors(p, n):
 @pytest.mark.parametrize(("has_avx2", "kind"), [(True, X86Products), (False, PlainProducts)])
 def test_processors_without_avx2_get_the_plain_back_end(monkeypatch, has_avx2, kind):
     monkeypatch.setattr(available, "target_has", lambda feature: has_avx2)
-    assert type(available.product_backend()) is kind
+    assert isinstance(available.product_backend(), kind)
 
 
 @every_backend
@@ -53,17 +53,18 @@ def test_the_products_in_a_window(backend, n, panel, lags):
 
 @every_backend
 @pytest.mark.parametrize("n", [5, 600])
-def test_near_tiles_hold_the_product_of_every_pair(backend, n):
+@pytest.mark.parametrize("limit", [np.inf, 140.0])
+def test_near_tiles_hold_the_product_of_every_wanted_pair(backend, n, limit):
     p, (data, x) = 700, vectors(700, n)
     order, places = np.random.default_rng(0).permutation(p), np.arange(p)
     table = by_strip(np.column_stack([places, 0 * places, 0 * places]).astype(float), order, MEMORY)
     least = MEMORY.matrix(np.zeros((6, 6), np.uint32))
-    pairs = NearPairs(MEMORY.table(order), least, STRIP, 2 * STRIP, False, slice(0, 1))
+    pairs = NearPairs(MEMORY.table(order), least, STRIP, 2 * STRIP, False, slice(0, 1), limit)
     found = np.full((6, STRIP, 6, STRIP), np.nan)
     for panel in spans(0, p, pairs.panel_width):
-        for batch in pairs.batches(panel, table):
-            found[batch.numbers[:, 0, 0], :, batch.numbers[:, 1, 0]] = backend.near_tiles(data, batch)
-    i, j = np.triu_indices(p)
+        for batch, products in backend.near_tiles(data, pairs.batches(panel, table)):
+            found[batch.numbers[:, 0, 0], :, batch.numbers[:, 1, 0]] = products
+    i, j = np.nonzero(np.triu(places - places[:, None] < limit))
     np.testing.assert_allclose(found.reshape(720, 720)[i, j], (x[order] @ x[order].T)[i, j], atol=1e-10)
 
 

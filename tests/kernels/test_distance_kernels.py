@@ -55,7 +55,7 @@ def test_each_pair_is_added_at_its_own_lag(on_sphere):
 
 
 @both_geometries
-def test_the_near_pairs_are_gathered(on_sphere):
+def test_the_near_pairs_are_gathered_and_lie_in_near_squares(on_sphere):
     (points, distances), limit = located(P, on_sphere), float(distance.separation_of(2500.0, on_sphere))
     sides, tiles, matrix = in_strips(points, np.arange(P))
     out = (*np.empty((2, 500), np.int32), *np.empty((2, 500)))
@@ -64,6 +64,9 @@ def test_the_near_pairs_are_gathered(on_sphere):
     np.testing.assert_array_equal(np.sort(i * P + j), np.flatnonzero(np.triu(distances < 2500)))
     np.testing.assert_array_equal(values, matrix[i, j])
     np.testing.assert_allclose(distance.distance_of(apart, on_sphere), distances[i, j])
+    squares = distance.near_squares(STRIPS, sides, 3, on_sphere, limit)
+    assert squares[i // SIDE + j // SIDE, i % SIDE // 3, j % SIDE // 3].all()
+    assert not squares[1, 0, -1]
 
 
 def test_halving_gives_compact_blocks():

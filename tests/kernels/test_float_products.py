@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamcov.kernels.float_products import GROUP, add_block, add_window_squares, add_windows
+from streamcov.kernels.float_products import GROUP, add_block, add_window_squares, multiply_windows
 
 
 def groups(count, depth):
@@ -9,12 +9,17 @@ def groups(count, depth):
 
 
 @pytest.mark.parametrize("depth", [1, 2, 88, 512, 3001])
-@pytest.mark.parametrize("skipped", [0, 2])
-def test_windows_of_products(depth, skipped):
-    left, right, out = groups(4, depth), groups(3, depth), np.full((4, GROUP, 3 * GROUP), 5.0)
-    add_windows(left, right, skipped, out)
-    partners = np.pad(right, ((skipped, 3), (0, 0), (0, 0)))
-    np.testing.assert_allclose(out, [5 + left[k].T @ np.hstack(partners[k : k + 3]) for k in range(4)], atol=1e-10)
+@pytest.mark.parametrize("fresh", [False, True])
+def test_windows_of_products(depth, fresh):
+    left, right = groups(2, depth), groups(7, depth)
+    wanted, out = np.ones((3, 7), bool), np.full((3, GROUP, 7 * GROUP), 5.0)
+    wanted[0, 3] = False
+    multiply_windows(left, right, np.array([[1, 0], [0, 2], [2, 0]]), wanted, out, fresh)
+    expected, start = np.full(out.shape, 5.0), 0 if fresh else 5
+    expected[0] = start + left[1].T @ np.hstack(right)
+    expected[1, :, : 5 * GROUP] = start + left[0].T @ np.hstack(right[2:])
+    expected[0, :, 3 * GROUP : 4 * GROUP] = 5
+    np.testing.assert_allclose(out, expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("depth", [1, 1024])

@@ -4,7 +4,7 @@ The *product* of two variables is the sum of their standardised values' products
 values themselves, since each lays them out in its own way. Their results differ only by rounding.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from streamcov.kernels.moments import Floats
@@ -35,8 +35,11 @@ class ProductBackend(Protocol):
     def squares_by_lag(self, data: Standardised, window: Window) -> Floats:
         """For each lag, the sum of the squared products."""
 
-    def near_tiles(self, data: Standardised, batch: Batch) -> Floats:
-        """The products as (tiles, STRIP, STRIP). They are 0 past the last variable."""
+    def near_tiles(self, data: Standardised, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Floats]]:
+        """Each of one panel's batches with its products (tiles, STRIP, STRIP).
+
+        An array holds only until the next is asked for. Pairs that are not wanted, and padding, may hold anything.
+        """
 
     def block_norms(self, blocks: Iterable[Block], rows: Tile[slice], reaches: list[int]) -> Floats:
         """Sums of inner products of the blocks' Gram matrices, over their entries in `rows` and its mirror image.

@@ -1,7 +1,7 @@
 """Float64 products through the array API: the reference for the tuned back end, and what other processors get."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -14,19 +14,11 @@ from streamcov.pairs.near import STRIP, Batch
 from streamcov.pairs.tile import Tile
 from streamcov.pairs.window import Window
 from streamcov.prepared.standardised import Standardised
-from streamcov.runtime.grid import Index, length, spans
+from streamcov.runtime.grid import Index, even_spans, length, spans
 
 
 def _product(left: Any, right: Any, tile: Tile[slice]) -> Floats:
     return np.asarray(left[tile.left, :] @ right[tile.right, :].T)
-
-
-def _sum_over(rows: slice, products: Callable[[slice], Floats]) -> Floats:
-    first, *others = spans(rows.start, rows.stop, TILE_ROWS)
-    total = products(first)
-    for some in others:
-        total += products(some)
-    return total
 
 
 @dataclass(frozen=True)
@@ -46,18 +38,22 @@ class PlainProducts:
         return window.collect(lambda tile: _product(left, right, tile.places_in(whole)), STRIP, length(whole.right))
 
     def by_lag(self, data: Standardised, window: Window, rows: slice) -> Floats:
-        return _sum_over(rows, partial(self._by_lag, data, window))
+        first, *others = spans(rows.start, rows.stop, TILE_ROWS)
+        total = self._by_lag(data, window, first)
+        for some in others:
+            total += self._by_lag(data, window, some)
+        return total
 
     def squares_by_lag(self, data: Standardised, window: Window) -> Floats:
         products = self.by_lag(data, window, slice(0, data.n))
         return np.einsum("ik,ik->k", products, products)
 
-    def _near_tiles(self, data: Standardised, batch: Batch, rows: slice) -> Floats:
-        left, right = (self._read(data, side, rows) for side in batch.variables)
-        return batch.collect(partial(_product, left, right))
-
-    def near_tiles(self, data: Standardised, batch: Batch) -> Floats:
-        return _sum_over(slice(0, data.n), partial(self._near_tiles, data, batch))
+    def near_tiles(self, data: Standardised, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Floats]]:
+        for batch in batches:
+            total = np.zeros((len(batch.strips), STRIP, STRIP))
+            for rows in even_spans(data.n, TILE_ROWS):
+                total += batch.collect(partial(_product, *(self._read(data, side, rows) for side in batch.variables)))
+            yield batch, total
 
     def block_norms(self, blocks: Iterable[Block], rows: Tile[slice], reaches: list[int]) -> Floats:
         xp, norms = self.xp, [np.zeros(reach + 1) for reach in reaches]

@@ -4,6 +4,7 @@ They come in *layers*. The first is the covariances. With missing values, those 
 and a second layer has the correlations.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -45,11 +46,11 @@ class Entries:
             return window.collect(lambda tile: self._pairwise(tile, window.holds(tile)), STRIP, 4 * STRIP, (2,))
         return self.backend.by_lag(self.data, window, slice(0, self.data.n))[None]
 
-    def in_batch(self, batch: Batch) -> Floats:
-        """An array (layers, tiles, STRIP, STRIP)."""
+    def in_batches(self, batches: Iterable[Batch]) -> Iterator[tuple[Batch, Floats]]:
+        """Each batch with an array (layers, tiles, STRIP, STRIP)."""
         if self.is_pairwise:
-            return batch.collect(partial(self._pairwise_within, batch), (2,))
-        return self.backend.near_tiles(self.data, batch)[None]
+            return ((batch, batch.collect(partial(self._pairwise_within, batch), (2,))) for batch in batches)
+        return ((batch, products[None]) for batch, products in self.backend.near_tiles(self.data, batches))
 
     def _pairwise_within(self, batch: Batch, places: Tile[slice]) -> Floats:
         left, right = batch.variables.map(positions_of)

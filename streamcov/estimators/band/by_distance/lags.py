@@ -19,7 +19,7 @@ from streamcov.estimators.band.entries import Entries
 from streamcov.estimators.band.plan import BINNING_COST, TASK_COST, BandPlan
 from streamcov.estimators.band.scaled import ScaledData
 from streamcov.estimators.band.sure import LagSums
-from streamcov.kernels.distance import add_by_lag
+from streamcov.kernels.distance import add_by_lag, separation_of
 from streamcov.options import Options
 from streamcov.pairs.near import STRIP, NearPairs, by_strip
 from streamcov.pairs.proximity import SharedRuler, compact_order, compare_blocks, grades
@@ -40,8 +40,8 @@ def _lag_sums(
     made = ruler.make()
     sums = np.zeros((len(made.limits) - 1, 3))
     for panel in panels:
-        for batch in pairs.batches(panel, table):
-            add_by_lag(plan.backend.near_tiles(data, batch), batch.numbers, batch.sides, pairs.p, made, sums)
+        for batch, products in plan.backend.near_tiles(data, pairs.batches(panel, table)):
+            add_by_lag(products, batch.numbers, batch.sides, pairs.p, made, sums)
     lags = np.flatnonzero(sums[:, 2])
     return lags, sums[lags]
 
@@ -127,7 +127,8 @@ class DistanceLags:
 
     def write_estimate(self, entries: Entries) -> None:
         reach = entries.taper.reach(entries.tau)
-        pairs = replace(self._pairs, lags=slice(0, self.lags.below(reach)))
+        limit = float(separation_of(reach, self._pairs.on_sphere))
+        pairs = replace(self._pairs, lags=slice(0, self.lags.below(reach)), limit=limit)
         shares = self._shares(pairs, 8)
         most = min(max(size for _, size in shares), self.n_entries(reach))
         arrays = create_entries(entries.folder, len(shares), most, entries.is_pairwise)
