@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamcov
-from streamcov.estimators.band import scaled
+from streamcov.estimators.band import estimator, scaled
 
 import oracle
-from samples import S_AB, B, assert_band, chain
+from samples import S_AB, B, assert_band, chain, stations
 
 OTHER_CRITERIA = [(2, "linear"), (7.5, "linear"), (1.2, "band"), (300, "band")]
 
@@ -186,3 +186,18 @@ def test_each_lag_keeps_its_digits_among_variables_of_unlike_scales(ratio):
     expected = np.bincount(oracle.lags(90).ravel().astype(int), squares.ravel())
     found = streamcov.banded_covariance(x, all_tau=True, effective_n="iid").curves["A"].values
     np.testing.assert_allclose(found, expected[: len(found)], rtol=1e-10)
+
+
+@pytest.mark.parametrize(("route", "distance"), [("certificate", "index"), ("fft", "index"), ("certificate", "km")])
+def test_a_rerun_takes_the_search_from_the_journal(tmp_path, monkeypatch, force, route, distance):
+    force(route)
+    path, options = tmp_path / "x.nc", {"distance": distance, "taper": "band"}
+    stations(40, 300, 700)[0].to_dataset(name="x").to_netcdf(path)
+    expected = streamcov.banded_covariance(path, **options)
+    with monkeypatch.context() as patch:
+        patch.setattr(estimator, "_why_not_stored", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            streamcov.banded_covariance(path, tmp_path / "out", **options)
+    band = streamcov.banded_covariance(path, tmp_path / "out", **options)
+    assert streamcov.open_result(tmp_path / "out").summary["reused_tasks"] > 0
+    np.testing.assert_array_equal(band.sure, expected.sure)

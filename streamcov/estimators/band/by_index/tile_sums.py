@@ -12,7 +12,7 @@ from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import length, spans
 
 
-def _squares(data: Standardised, plan: BandPlan, panels: list[slice], lags: slice) -> tuple[slice, Floats]:
+def _squares(data: Standardised, plan: BandPlan, panels: list[slice], lags: slice) -> tuple[int, Floats]:
     sums = np.zeros((2, length(lags)))
     for panel in panels:
         window = Window(panel, lags, data.p)
@@ -22,7 +22,7 @@ def _squares(data: Standardised, plan: BandPlan, panels: list[slice], lags: slic
             sums[1] += np.einsum("ik,ik->k", products, products)
         else:
             sums += plan.backend.squares_by_lag(data, window)
-    return lags, sums
+    return lags.start, sums
 
 
 def squares_by_tiles(data: Standardised, lags: slice, plan: BandPlan, executor: Executor) -> Floats:
@@ -35,6 +35,6 @@ def squares_by_tiles(data: Standardised, lags: slice, plan: BandPlan, executor: 
         for own in (panels[some] for some in spans(0, len(panels), per_task)):
             cost = len(own) * min(length(segment), plan.p - segment.start - own[0].start)
             tasks.append(Task(partial(_squares, data, plan, own, segment), cost, id=("window squares", segment, own)))
-    for segment, share in executor.map(f"Lags to {lags.stop:,}", tasks):
-        sums[:, segment] += share
+    for first, share in executor.map(f"Lags to {lags.stop:,}", tasks):
+        sums[:, first : first + share.shape[1]] += share
     return sums[:, lags]
