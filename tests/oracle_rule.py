@@ -48,7 +48,7 @@ def atoms(z):
 
 
 def chernoff_rate(first, second, met, product):
-    """Each value of `first` meets a random one of `second` with the chance `met`, and else a gap."""
+    """Each value of `first` meets a random one of `second` with the chance `met`, and else a missing one."""
     (x, x_shares), (y, y_shares) = first, second
     rest, tilts = max(0, 1 - (x_shares @ x**2) * (y_shares @ y**2)), np.linspace(0, 30, 41)
     for _ in range(6):
@@ -61,7 +61,7 @@ def chernoff_rate(first, second, met, product):
 
 
 def pairwise(x, min_overlap):
-    """r and the shared rows. pandas is slow, so it is kept for gaps."""
+    """r and the shared rows. pandas is slow, so it is kept for missing values."""
     if np.isfinite(x).all():
         return np.atleast_2d(np.corrcoef(x.T)), np.full((x.shape[1],) * 2, float(len(x)))
     return pd.DataFrame(x).corr(min_periods=min_overlap).to_numpy(), np.isfinite(x).T @ (1.0 * np.isfinite(x))

@@ -67,7 +67,7 @@ def assert_result(result, x, t):
     assert_edges(result.graph, oracle.edges(x, t))
 
 
-def with_gaps(x, share, seed=0):
+def with_missing(x, share, seed=0):
     return np.where(np.random.default_rng(seed).random(x.shape) < share, np.nan, x)
 
 

@@ -68,12 +68,6 @@ class Emitter:
         """x · y + total, for vectors of floats."""
         return self.call(f"llvm.fmuladd.v{x.type.count}{x.type.element.intrinsic_name}", x.type, x, y, total)
 
-    def fused_in_place(self, x: Any, y: Any, total: Any) -> Any:
-        """An empty instruction that still needs the factors keeps LLVM from putting the sum in their registers."""
-        total = self.fused(x, y, total)
-        self._builder.asm(ir.FunctionType(ir.VoidType(), 3 * [total.type]), "", "v,v,v", [total, x, y], True)
-        return total
-
     def prefetch(self, address: Any) -> None:
         self.call(
             "llvm.prefetch.p0", ir.VoidType(), self._builder.inttoptr(address, I8.as_pointer()), *map(I32, (0, 2, 1))

@@ -39,7 +39,7 @@ def open_job(
     if executor.resources.cluster and workspace.folder:
         paths = Input(**job.source.identity()).paths
         inputs = {"the input": as_path(paths[-1])} if paths else {}
-        executor.check_reach(inputs, {"the result's folder": held.work, "scratch": workspace.folder})
+        executor.check_reach(inputs, {"OUT": held.work, "scratch": workspace.folder})
     return job, workspace
 
 

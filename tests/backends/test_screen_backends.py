@@ -15,7 +15,7 @@ from streamcov.options import SCREENS
 from streamcov.pairs.tile import Tile
 
 import oracle
-from samples import W, assert_edges, chain, unit_vectors, with_gaps
+from samples import W, assert_edges, chain, unit_vectors, with_missing
 
 BACKENDS = {each.name: each for each in available.screen_backends()} | {"strict": PlainScreen(array_api_strict)}
 every_backend = pytest.mark.parametrize("backend", BACKENDS.values(), ids=BACKENDS)
@@ -112,7 +112,7 @@ def test_a_kernel_that_disagrees_with_the_plain_back_end_is_not_used(monkeypatch
     ("missing", "options"), [(0, {"threshold": 0.4}), (0.3, {"threshold": 0.3}), (0, {"threshold": "cv"})]
 )
 def test_a_worker_with_another_processor_gives_the_same_graph(monkeypatch, missing, options):
-    x = with_gaps(chain(400, 900), missing)
+    x = with_missing(chain(400, 900), missing)
     expected = streamcov.correlation_graph(x, **options)
     monkeypatch.setattr(x86, "working_screens", tuple)
     monkeypatch.setattr(x86, "multiply", None)

@@ -11,7 +11,7 @@ from streamcov.kernels.score_bounds import fill_factors, sift_adaptive, sift_ove
 from streamcov.kernels.significance import atoms, chernoff_rates, hold_lengths, innovations, persistence
 from streamcov.kernels.sparse import add_product, distinct, join, roots
 
-from samples import unit_vectors, with_gaps
+from samples import unit_vectors, with_missing
 
 
 def exact_factors(z):
@@ -21,7 +21,7 @@ def exact_factors(z):
 
 
 def test_the_test_on_shared_rows_passes_every_edge_and_few_others():
-    z = with_gaps(unit_vectors(60, 200), 0.3)
+    z = with_missing(unit_vectors(60, 200), 0.3)
     (values, squares, mask), bounds = exact_factors(z)
     sides = (values, values), (mask, mask), (values, mask), (squares, mask), (mask, values), (mask, squares)
     passed = sift_overlaps(np.array([right @ left.T for left, right in sides], np.float32), bounds, bounds, 0.4, 10)

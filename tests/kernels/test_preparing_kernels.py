@@ -13,13 +13,13 @@ from streamcov.kernels.moments import MISSING_CALL
 from streamcov.kernels.prepare import average_ranks, bin_means, regress_out
 from streamcov.kernels.ranks import set_rank_correlations
 
-from samples import with_gaps
+from samples import with_missing
 
 
 @pytest.fixture(params=[0, 0.3], ids=["complete", "missing"])
 def x(request):
     """(variables, rows), with ties."""
-    return with_gaps(np.random.default_rng(0).normal(5, 2, (6, 40)).round(), request.param)
+    return with_missing(np.random.default_rng(0).normal(5, 2, (6, 40)).round(), request.param)
 
 
 def test_bin_means_skip_missing_values_and_leave_empty_bins_missing(x):
@@ -51,7 +51,7 @@ def test_residuals_are_those_of_least_squares_on_the_present_rows(x):
 
 def test_hidden_sums_are_products_with_the_mask():
     rng = np.random.default_rng(0)
-    z, missing = with_gaps(rng.normal(size=(STRETCH + 3, 30)), 0.2), rng.random((5, 30)) < 0.2
+    z, missing = with_missing(rng.normal(size=(STRETCH + 3, 30)), 0.2), rng.random((5, 30)) < 0.2
     out, filled = np.ones((3, 5, len(z))), np.nan_to_num(z)
     add_hidden(z, missing, out)
     assert_allclose(out - 1, [missing @ each.T for each in (filled, filled**2, 1.0 * np.isnan(z))], atol=1e-12)

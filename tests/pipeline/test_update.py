@@ -15,24 +15,24 @@ from streamcov import InputError
 
 import oracle
 from kills import assert_same_result
-from samples import assert_edges, assert_result, chain, with_gaps
+from samples import assert_edges, assert_result, chain, with_missing
 
 
 def pairs(edges):
     return set(zip(edges["i"], edges["j"], strict=True))
 
 
-def test_appended_rows_take_the_shortcut_until_they_are_too_many(cli, tmp_path):
+def test_appended_rows_update_incrementally_until_they_are_too_many(cli, tmp_path):
     x, out = chain(1200, 900, rho=0.7), tmp_path / "out"
     array = zarr.create_array(tmp_path / "x.zarr", data=x[:1000], chunks=(300, 400))
     cli("run", tmp_path / "x.zarr", "-o", out, "--threshold", 0.24, "--no-report")
-    for n, shortcut in ((1005, True), (1012, True), (1190, False), (1200, True)):
+    for n, incremental in ((1005, True), (1012, True), (1190, False), (1200, True)):
         before = streamcov.open_result(out).graph.edges
         array.append(x[array.shape[0] : n])
         update = json.loads(cli("update", out, "--json", "--no-report").stdout)["update"]
         result = streamcov.open_result(out)
         assert_result(result, x[:n], 0.24)
-        assert update["shortcut"] == shortcut
+        assert update["shortcut"] == incremental
         changes, after = pd.read_parquet(out / "changes.parquet"), pairs(result.graph.edges)
         assert pairs(changes[changes["change"] == "gained"]) == after - pairs(before) != set()
         assert pairs(changes[changes["change"] == "lost"]) == pairs(before) - after != set()
@@ -58,7 +58,7 @@ def test_new_rows_that_make_edges_out_of_nothing(tmp_path_factory, seed, added, 
     [
         ({}, None),
         ({"threshold": "r2:0.1", "min_distance": 2, "taper": "linear", "memory": "64MB"}, None),
-        ({"gaps": True}, "missing values"),
+        ({"incomplete": True}, "missing values"),
         ({"edited": True}, "earlier rows have changed"),
         ({"detrend": True}, "prepared"),
         ({"method": "spearman"}, "prepared or ranked"),
@@ -69,7 +69,7 @@ def test_new_rows_that_make_edges_out_of_nothing(tmp_path_factory, seed, added, 
 )
 def test_every_kind_of_run_updates_to_a_fresh_one(tmp_path, options, reason):
     options, x = options | {"no_report": True}, chain(503, 200)
-    x[-2:] = with_gaps(x[-2:], 0.1 * options.pop("gaps", False))
+    x[-2:] = with_missing(x[-2:], 0.1 * options.pop("incomplete", False))
     data = xr.DataArray(x, {"time": pd.date_range("2020", periods=503)}, ("time", "sensor"))
     earlier = data[:500].copy()
     earlier[17, 5] += 1e-9 * options.pop("edited", False)
@@ -135,7 +135,7 @@ def test_a_certificate_is_carried_over_exactly(tmp_path, force, old_n, shift, sc
 @pytest.mark.parametrize("options", [{"standardize": True}, {"missing": "mean"}])
 def test_no_certificate_is_carried_over_where_new_rows_change_the_old(tmp_path, force, options):
     force("certificate")
-    x = with_gaps(chain(100, 700), 0.02 * ("missing" in options))
+    x = with_missing(chain(100, 700), 0.02 * ("missing" in options))
     streamcov.banded_covariance(x[:90], tmp_path, **options)
     result = streamcov.update(tmp_path, x)
     assert not result.summary["update"]["shortcut"]

@@ -36,7 +36,7 @@ def assert_same_graph(first, second):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("form", ["frame", "csv", "transposed csv", "netcdf", "numbers"])
-def test_shuffled_dates_still_show_the_memory(tmp_path, form):
+def test_shuffled_dates_still_show_the_autocorrelation(tmp_path, form):
     frame = dated(slow(np.random.default_rng(0).standard_normal((700, 60))))
     mixed = shuffled(frame)
     mixed.to_csv(tmp_path / "rows.csv")

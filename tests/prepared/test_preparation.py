@@ -8,12 +8,12 @@ import xarray as xr
 import streamcov
 
 import oracle
-from samples import B, assert_pairwise, chain, correlations, with_gaps
+from samples import B, assert_pairwise, chain, correlations, with_missing
 
 
-def field(n=120, freq="MS", calendar="standard", gaps=0.0):
+def field(n=120, freq="MS", calendar="standard", missing=0.0):
     times = xr.date_range("1990-01-01", periods=n, freq=freq, calendar=calendar)
-    x = with_gaps(chain(n, 48) + 3 * np.sin(np.arange(n) * np.pi / 6)[:, None] + np.arange(n)[:, None] / 30, gaps)
+    x = with_missing(chain(n, 48) + 3 * np.sin(np.arange(n) * np.pi / 6)[:, None] + np.arange(n)[:, None] / 30, missing)
     coordinates = {"time": times, "level": np.linspace(50, -50, 6), "x": np.arange(8) * 45.0}
     return xr.DataArray(x.reshape(n, 6, 8), coordinates, name="v")
 
@@ -27,7 +27,7 @@ def dummies(values):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("gaps", [0, 0.1])
+@pytest.mark.parametrize("missing", [0, 0.1])
 @pytest.mark.parametrize(
     ("cycle", "n", "freq", "calendar"),
     [
@@ -38,8 +38,8 @@ def dummies(values):
         ("hour", 200, "h", "standard"),
     ],
 )
-def test_anomalies_on_the_calendar_of_the_file(tmp_path, cycle, n, freq, calendar, gaps):
-    data = field(n, freq, calendar, gaps)
+def test_anomalies_on_the_calendar_of_the_file(tmp_path, cycle, n, freq, calendar, missing):
+    data = field(n, freq, calendar, missing)
     data.to_netcdf(tmp_path / "a.nc")
     groups = data.groupby(f"time.{cycle}")
     result = streamcov.run(tmp_path / "a.nc", anomalies=cycle, threshold=0.3, effective_n="iid")
@@ -48,9 +48,9 @@ def test_anomalies_on_the_calendar_of_the_file(tmp_path, cycle, n, freq, calenda
     assert result.summary["preparation"]["anomalies"] == [cycle]
 
 
-@pytest.mark.parametrize("gaps", [0, 0.15])
-def test_everything_is_regressed_out_together(gaps):
-    data = field(500, "5h", gaps=gaps).drop_isel(time=range(100, 140))
+@pytest.mark.parametrize("missing", [0, 0.15])
+def test_everything_is_regressed_out_together(missing):
+    data = field(500, "5h", missing=missing).drop_isel(time=range(100, 140))
     data[data.time.dt.hour == 3, 0, 0], data[data.time.dt.weekday == 2, 0, 1] = np.nan, np.nan
     rng, times = np.random.default_rng(1), data.indexes["time"]
     covariates = pd.DataFrame({"load": rng.normal(1e6, 1, 460), "crew": rng.choice(list("abc"), 460)}, times)
@@ -102,9 +102,9 @@ def test_covariates_that_do_not_match(change, message):
         streamcov.run(field(), covariates=change(table))
 
 
-@pytest.mark.parametrize("gaps", [0, 0.1])
-def test_standardize(gaps):
-    x = with_gaps(chain(70, 300), gaps)
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_standardize(missing):
+    x = with_missing(chain(70, 300), missing)
     assert_pairwise(streamcov.run(x, standardize=True, threshold=0.4), x / np.nanstd(x, axis=0), 0.4)
 
 
@@ -112,7 +112,7 @@ def test_standardize(gaps):
     ("interval", "frequency", "calendar"), [("1month", "MS", "360_day"), ("10d", "10D", "standard")]
 )
 def test_resample(interval, frequency, calendar):
-    data = field(700, "D", calendar, gaps=0.3)
+    data = field(700, "D", calendar, missing=0.3)
     means = data.resample(time=frequency).mean()
     assert_pairwise(streamcov.run(data, resample=interval, threshold=0.5), flat(means), 0.5)
 

@@ -1,4 +1,4 @@
-"""Spearman's r: with gaps, with ties, and where something is regressed out."""
+"""Spearman's r: with missing values, with ties, and where something is regressed out."""
 
 from functools import cache
 
@@ -13,7 +13,7 @@ from streamcov import correlation_graph
 from streamcov.backends.screen.available import screen_backends
 
 import oracle
-from samples import assert_edges, assert_pairwise, chain, correlations, with_gaps
+from samples import assert_edges, assert_pairwise, chain, correlations, with_missing
 
 every_screen = pytest.mark.parametrize("screen", [*(backend.name for backend in screen_backends()), "float64"])
 
@@ -33,8 +33,8 @@ def test_a_pair_is_ranked_on_its_shared_rows():
 
 
 @cache
-def gappy(n, p, share):
-    x = with_gaps(np.round(chain(n, p), 1), share)
+def incomplete(n, p, share):
+    x = with_missing(np.round(chain(n, p), 1), share)
     x[:, 5], x[:, 6], x[: n // 2, 9] = np.nan, 3, np.nan
     return x, spearman(x, min(10, n // 2))
 
@@ -42,19 +42,19 @@ def gappy(n, p, share):
 @pytest.mark.slow
 @every_screen
 @pytest.mark.parametrize(("n", "p", "share", "t"), [(200, 390, 0.005, 0.3), (70, 200, 0.2, 0.5), (14, 90, 0.3, 0.8)])
-def test_with_gaps_the_graph_is_pandas(screen, n, p, share, t):
-    x, r = gappy(n, p, share)
+def test_with_missing_values_the_graph_is_pandas(screen, n, p, share, t):
+    x, r = incomplete(n, p, share)
     graph = correlation_graph(x, method="spearman", threshold=t, screen=screen, memory="64MB")
     assert_edges(graph, oracle.edges_of(r, abs(r), t), atol=1e-10)
 
 
 @pytest.mark.slow
 @every_screen
-def test_gaps_cannot_hide_a_ranked_edge_from_the_screen(screen):
+def test_missing_values_cannot_hide_a_ranked_edge_from_the_screen(screen):
     @settings(max_examples=12)
     @given(st.integers(0, 999), st.sampled_from([30, 200]), st.floats(0.01, 0.5), st.sampled_from([0.3, 1, 100]))
     def attack(seed, n, share, levels):
-        """Gaps hide a stretch of the partner's ranks, which bends them the most. t is a pair's own r."""
+        """Missing values hide a stretch of the partner's ranks, which bends them the most. t is a pair's own r."""
         rng = np.random.default_rng(seed)
         first = rng.standard_normal((n, 50))
         second = first + rng.uniform(0, 1.5, 50) * rng.standard_normal((n, 50))
@@ -69,8 +69,8 @@ def test_gaps_cannot_hide_a_ranked_edge_from_the_screen(screen):
     attack()
 
 
-def test_with_gaps_ranked_rules_and_the_bands_correlations_are_pandas():
-    x = with_gaps(chain(60, 120), 0.15)
+def test_with_missing_values_ranked_rules_and_the_bands_correlations_are_pandas():
+    x = with_missing(chain(60, 120), 0.15)
     r = spearman(x)
     result = streamcov.run(x, method="spearman", threshold="density:0.05", tau=9)
     t = np.sort(abs(r[np.triu_indices(120, 1)]))[-round(0.05 * 120 * 119 / 2)]
@@ -83,9 +83,9 @@ def test_with_gaps_ranked_rules_and_the_bands_correlations_are_pandas():
     np.testing.assert_allclose(edges["r"], r[edges["i"], edges["j"]], atol=1e-10)
 
 
-@pytest.mark.parametrize("gaps", [0, 0.1])
-def test_ranks_come_before_the_regression(gaps):
-    x, covariate = with_gaps(np.round(chain(80, 60)), gaps), np.random.default_rng(1).standard_normal(80)
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_ranks_come_before_the_regression(missing):
+    x, covariate = with_missing(np.round(chain(80, 60)), missing), np.random.default_rng(1).standard_normal(80)
     result = streamcov.run(x, method="spearman", covariates=pd.DataFrame({"age": covariate}), threshold=0.4)
     left = oracle.residuals(pd.DataFrame(x).rank().to_numpy(), np.column_stack([np.ones(80), covariate]))
     assert_pairwise(result, left, 0.4)

@@ -22,7 +22,7 @@ from streamcov import ConvergenceError, InputError, banded_covariance, correlati
 from streamcov.results import algebra, estimate, stored
 
 import oracle
-from samples import B, chain, field, with_gaps
+from samples import B, chain, field, with_missing
 
 read_mtx = functools.partial(scipy.io.mmread, spmatrix=False)
 
@@ -131,7 +131,7 @@ def test_three_copies_are_indefinite_until_mended(tmp_path):
 @pytest.mark.slow
 def test_missing_values_need_shrinking_as_well(monkeypatch, most_dense):
     monkeypatch.setattr(algebra, "MOST_DENSE", most_dense)
-    x = with_gaps(chain(40, 150, rho=0.98), 0.3)
+    x = with_missing(chain(40, 150, rho=0.98), 0.3)
     mended = banded_covariance(x).positive_definite()
     tapered = oracle.pairwise(x, 10)[1] * oracle.weights(oracle.lags(150), mended.tau, "gaspari-cohn")
     expected = tapered * np.where(np.eye(150), 1, 1 - mended.shrinkage)
@@ -264,7 +264,7 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
 @pytest.fixture
 def genotypes(tmp_path):
     z = chain(120, 60, rho=0.9)
-    calls = with_gaps(np.digitize((z - z.mean(axis=0)) / z.std(axis=0), [0, 1.2]).astype(float), 0.03)
+    calls = with_missing(np.digitize((z - z.mean(axis=0)) / z.std(axis=0), [0, 1.2]).astype(float), 0.03)
     calls[:, 33] = 0
     labels = {"chromosome": ["1"] * 25 + ["2"] * 35, "bp_position": 1000 * np.arange(1, 61)}
     bed_reader.to_bed(tmp_path / "g.bed", calls, labels | {"sid": [f"rs{k}" for k in range(60)]})

@@ -17,11 +17,11 @@ from cyvcf2 import VCF, Writer
 import streamcov
 
 import oracle
-from samples import R_AB, B, assert_edges, assert_pairwise, chain, correlations, with_gaps
+from samples import R_AB, B, assert_edges, assert_pairwise, chain, correlations, with_missing
 
 N, P = 50, 90
 Z = chain(N, P)
-X = with_gaps(np.digitize((Z - Z.mean(axis=0)) / Z.std(axis=0), [0.1, 1.1]).astype(float), 0.04)
+X = with_missing(np.digitize((Z - Z.mean(axis=0)) / Z.std(axis=0), [0.1, 1.1]).astype(float), 0.04)
 X[:, 7], X[:, 8], X[:, 9] = 0, np.nan, np.arange(N) == 3
 SAMPLES, IDS = np.array([f"s{k}" for k in range(N)], object), np.array([f"rs{k}" for k in range(P)], object)
 CONTIGS, POSITIONS = np.repeat(["2", "10", "X"], [40, 45, 5]).astype(object), 100 + 10 * np.arange(P)

@@ -9,9 +9,9 @@ from cases import slow_but
 
 import streamcov
 
-from samples import R_AB, B, assert_pairwise, chain, correlations, with_gaps
+from samples import R_AB, B, assert_pairwise, chain, correlations, with_missing
 
-X = with_gaps(np.round(chain(30, 5) * 700, 2), 0.05, seed=3)
+X = with_missing(np.round(chain(30, 5) * 700, 2), 0.05, seed=3)
 NAMES = ["temp", "Wind speed", "rain", "Zürich", "sun"]
 WIDE = pd.DataFrame(X, pd.date_range("2020-01-05", periods=30, name="date"), NAMES)
 CLEAN = WIDE.to_csv(lineterminator="\n")
@@ -156,7 +156,7 @@ def test_what_is_ambiguous_or_broken_gets_a_message(saved, text, options, messag
 def test_many_blocks(saved, tmp_path, monkeypatch):
     monkeypatch.setattr("streamcov.sources.tables.typed.BLOCK_CELLS", 20_000)
     monkeypatch.setattr("streamcov.sources.tables.text.BLOCK_BYTES", 50_000)
-    x = with_gaps(chain(9000, 30), 0.01)
+    x = with_missing(chain(9000, 30), 0.01)
     frame = pd.DataFrame(x, pd.date_range("2020", periods=len(x), freq="h")).add_prefix("v")
     frame["remark"], frame["v3"] = "one,\ntwo", frame["v3"].astype("Float64")
     frame.to_parquet(tmp_path / "t.parquet", row_group_size=1000)

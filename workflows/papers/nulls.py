@@ -53,7 +53,7 @@ def outages(rng):
     return np.where(np.arange(P) // 2 % 2, own, (rng.random((N // 5, 1)) < 1 / 3).repeat(5, axis=0))
 
 
-GAPS = {"complete": lambda rng: np.zeros((N, P), bool), "missing at random": scattered, "outages": outages}
+MISSING = {"complete": lambda rng: np.zeros((N, P), bool), "missing at random": scattered, "outages": outages}
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Null:
         x = np.array(self.make(rng), float)
         if planted:
             x[:, 1::2] = 0.6 * x[:, ::2] + 0.8 * x[:, 1::2]
-        x[GAPS[missing](rng)] = np.nan
+        x[MISSING[missing](rng)] = np.nan
         return x if self.times is None else xr.DataArray(x, {"time": self.times}, ("time", "series"))
 
 
@@ -148,7 +148,7 @@ def _simulated(name, seed):
     null = NULLS[name]
     graph = partial(streamcov.correlation_graph, **null.options, **ONE_THREAD)
     return *_false_edges(null.data(seed), **null.options), *(
-        graph(null.data(seed, kind)).n_edges for kind in [*GAPS][1:]
+        graph(null.data(seed, kind)).n_edges for kind in [*MISSING][1:]
     )
 
 
@@ -164,7 +164,7 @@ def _found(name, seed):
 def _counted(study, name, job):
     counts = np.sum(study.each(partial(job, name), range(study.runs)), axis=0)
     study.check(f"false edges, {name}", counts[1:].max() <= max(2, study.runs / 10))
-    columns = ("by r alone", "fwer", "fdr", *(f"fwer, {kind}" for kind in [*GAPS][1:]))
+    columns = ("by r alone", "fwer", "fdr", *(f"fwer, {kind}" for kind in [*MISSING][1:]))
     return {"variables": name} | dict(zip(columns, counts, strict=False))
 
 

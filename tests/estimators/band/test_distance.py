@@ -15,7 +15,7 @@ from streamcov.estimators.band import plan
 from streamcov.kernels.distance import EVEN_LAGS
 
 import oracle
-from samples import B, assert_edges, chain, field, stations, with_gaps
+from samples import B, assert_edges, chain, field, stations, with_missing
 
 TAPERS = ("band", "linear", "gaspari-cohn")
 ONE_QUICK_TAPER = (
@@ -136,7 +136,7 @@ def test_gaspari_cohn_by_index(force, route):
 
 def test_missing_values_by_distance():
     data, x, distances = stations(50, 300, 900)
-    x = with_gaps(x, 0.2)
+    x = with_missing(x, 0.2)
     band = banded_covariance(data.copy(data=x), taper="band")
     np.testing.assert_allclose(
         band.to_sparse().toarray(), oracle.pairwise(x, 10)[1] * (distances < band.tau), atol=1e-10

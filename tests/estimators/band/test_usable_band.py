@@ -12,7 +12,7 @@ from streamcov.estimators.band import estimator
 from streamcov.results import algebra
 
 import oracle
-from samples import B, chain, field, stations, with_gaps
+from samples import B, chain, field, stations, with_missing
 
 HALF_ROUND = 20_016
 
@@ -106,7 +106,7 @@ def heat_map(result):
 def test_with_missing_values_a_correlation_is_the_pairs_own(taper, distance):
     data, x, distances = stations(80, 40, 5000)
     x[:40, ::3] *= 4
-    x = with_gaps(x, 0.2)
+    x = with_missing(x, 0.2)
     x[:40, 1::3] = np.nan
     result = streamcov.run(data.copy(data=x), taper=taper, distance=distance, tau=9000 if distance == "km" else 20)
     weights = oracle.weights(distances if distance == "km" else oracle.lags(40), result.band.tau, taper)

@@ -15,7 +15,7 @@ from streamcov.estimators.graph.cross_validation import loss
 
 import oracle
 import oracle_rule
-from samples import B, assert_edges, chain, with_gaps
+from samples import B, assert_edges, chain, with_missing
 
 SCORES = ("correlation", "covariance", "adaptive")
 
@@ -121,8 +121,8 @@ def test_a_variable_that_is_constant_within_a_split_adds_no_nan(score):
     assert_cv(correlation_graph(x, threshold="cv", score=score, splits=[[1, 7, 9], [2, 3, 4]]), x, score, every=7)
 
 
-def test_cv_and_the_other_scores_need_complete_data_or_filled_gaps():
-    x = with_gaps(chain(60, 20), 0.1)
+def test_cv_and_the_other_scores_need_complete_data_or_filled_missing_values():
+    x = with_missing(chain(60, 20), 0.1)
     for options in ({"threshold": "cv"}, {"threshold": 1, "score": "covariance"}):
         with pytest.raises(InputError, match='missing="mean"'):
             correlation_graph(x, **options)
@@ -144,14 +144,14 @@ def test_the_other_scores_take_a_number(score, t, screen):
 
 def ranked_inputs():
     rng = np.random.default_rng(0)
-    ragged = with_gaps(chain(80, 600), rng.uniform(0, 0.5, 600))
+    ragged = with_missing(chain(80, 600), rng.uniform(0, 0.5, 600))
     ragged[:, 17], ragged[3:, 20] = 1, np.nan
     return {
         "few": chain(30, 12),
         "many": chain(100, 900),
         "independent": rng.standard_normal((50, 500)),
         "factor": chain(60, 400) + rng.standard_normal((60, 1)),
-        "gaps": ragged,
+        "missing": ragged,
         "rare": 1.0 * (chain(120, 500) - chain(120, 500).mean(axis=0) > 2.5),
     }
 
@@ -163,7 +163,7 @@ def ranked_inputs():
         ("few", 0.6),
         *(
             pytest.param(name, level, marks=pytest.mark.slow)
-            for name, level in {"many": 0.05, "independent": 0.6, "factor": 0.6, "gaps": 0.05, "rare": 0.05}.items()
+            for name, level in {"many": 0.05, "independent": 0.6, "factor": 0.6, "missing": 0.05, "rare": 0.05}.items()
         ),
     ],
 )
@@ -229,11 +229,13 @@ def test_counts_are_exact_from_t_up_and_sampled_below():
     assert (np.diff(counts) <= 0).all()
 
 
-@pytest.mark.parametrize("kind", ["independent", "serial", "gaps", "few"])
+@pytest.mark.parametrize("kind", ["independent", "serial", "missing", "few"])
 def test_chance_gives_the_edges_of_unrelated_variables(kind):
     x = np.random.default_rng(0).standard_normal((300, 60 if kind == "few" else 1800))
     x = scipy.signal.lfilter([1], [1, -0.7], x, axis=0) if kind == "serial" else x
-    graph = correlation_graph(with_gaps(x, 0.3) if kind == "gaps" else x, threshold=0.1 if kind == "few" else 0.17)
+    graph = correlation_graph(
+        with_missing(x, 0.3) if kind == "missing" else x, threshold=0.1 if kind == "few" else 0.17
+    )
     assert graph.summary["chance_edges"] == pytest.approx(graph.n_edges, rel=0.2)
     assert "chance alone would give about" in repr(graph)
 

@@ -9,7 +9,7 @@ import scipy.signal
 import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from nulls import GAPS, NULLS, random_phases
+from nulls import MISSING, NULLS, random_phases
 
 import streamcov
 from streamcov import InputError, correlation_graph
@@ -19,7 +19,7 @@ from streamcov.results.report import page
 
 import oracle
 import oracle_rule
-from samples import assert_edges, chain, with_gaps
+from samples import assert_edges, chain, with_missing
 
 
 def pairs_of(table):
@@ -42,7 +42,10 @@ def seasons(n, p, seed=0):
 @pytest.mark.parametrize("name", NULLS)
 def test_unrelated_series_get_no_edges(name):
     null = NULLS[name]
-    assert sum(correlation_graph(null.data(seed, gaps), **null.options).n_edges for seed, gaps in enumerate(GAPS)) <= 1
+    assert (
+        sum(correlation_graph(null.data(seed, missing), **null.options).n_edges for seed, missing in enumerate(MISSING))
+        <= 1
+    )
 
 
 @pytest.mark.slow
@@ -68,7 +71,7 @@ def test_planted_pairs_are_found_as_by_the_definition(name):
     st.sampled_from(["fwer", "fdr"]),
     st.booleans(),
 )
-def test_any_memory_and_shape(seed, n, p, phi, distort, rule, ordered):
+def test_any_autocorrelation_and_shape(seed, n, p, phi, distort, rule, ordered):
     z = scipy.signal.lfilter([1], [1, -phi], chain(n + 100, p, 0.8, seed), axis=0)[100:]
     x = distort((z - z.mean(axis=0)) / z.std(axis=0))
     graph = correlation_graph(x, threshold=f"{rule}:0.1", ordered=ordered)
@@ -76,10 +79,10 @@ def test_any_memory_and_shape(seed, n, p, phi, distort, rule, ordered):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("rule", "gaps"), [("fwer", 0.05), ("fwer", 0), ("fdr", 0)])
-def test_the_graph_is_the_same_wherever_the_views_are_kept(monkeypatch, rule, gaps):
+@pytest.mark.parametrize(("rule", "missing"), [("fwer", 0.05), ("fwer", 0), ("fdr", 0)])
+def test_the_graph_is_the_same_wherever_the_views_are_kept(monkeypatch, rule, missing):
     data = seasons(240, 800)
-    data = data.copy(data=with_gaps(data.values, gaps))
+    data = data.copy(data=with_missing(data.values, missing))
     graphs = []
     for staged, screened, memory in ((np.inf, np.inf, "1GB"), (0, np.inf, "1GB"), (0, 0, "1GB"), (0, 0, "64MB")):
         monkeypatch.setattr(staging, "WORTH_STAGING", staged)
