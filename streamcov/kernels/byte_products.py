@@ -9,7 +9,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -154,6 +153,11 @@ def _may_reach(_, sums, left, step, growth, tail, cut):  # type: ignore[no-untyp
     return types.uint64(*2 * [types.int64], *4 * [types.float32]), emit
 
 
+@intrinsic
+def _lowest_bit(_, bits):  # type: ignore[no-untyped-def]
+    return types.int64(types.uint64), lambda _, builder, __, given: builder.cttz(given[0], cgutils.true_bit)
+
+
 def padded_bounds(bounds: NDArray[np.float32]) -> NDArray[np.float32]:
     """As `sift` takes the left ones: TILE wide, where the padding reaches nothing."""
     padded = aligned((len(bounds), TILE), np.float32)
@@ -185,7 +189,7 @@ def sift(
         for start in range(0, width, SIFTED):
             bits: Any = _may_reach(row + 4 * start, left.ctypes.data + 4 * start, *own)  # type: ignore[call-arg]
             while bits:
-                i = start + np.int64(trailing_zeros(bits))
+                i = start + _lowest_bit(bits)
                 if i >= width:
                     break
                 if count == limit:

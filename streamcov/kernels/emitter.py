@@ -2,32 +2,35 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
 I8, I16, I32, I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 LINE_BYTES = 64
+NUMBA: Any = config  # its settings are set as it loads, which type checkers cannot see
 
 
-def target_name() -> str:
-    """Of the processor that numba compiles for."""
-    return cpu_target.target_context.codegen().magic_tuple()[1]
-
-
+@cache
 def target_has(*features: str) -> bool:
-    return {f"+{name}" for name in features} <= set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+    """Whether the processor that numba compiles for has these AVX features. numba's settings may name another."""
+    if NUMBA.CPU_FEATURES is not None:
+        return {f"+{name}" for name in features} <= set(NUMBA.CPU_FEATURES.split(","))
+    try:
+        return bool(NUMBA.ENABLE_AVX) and all(map(binding.get_host_cpu_features().get, features))
+    except RuntimeError:  # LLVM cannot tell on some processors, none of them x86
+        return False
 
 
 def has_spare_adders() -> bool:
     """Which idle beside the multipliers. Of today's processors, only AMD's do."""
-    return target_name().startswith("znver")
+    return (NUMBA.CPU_NAME or binding.get_host_cpu_name()).startswith("znver")
 
 
 def aligned(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -25,6 +25,11 @@ def edge_bytes(more: Sequence[str] = ()) -> int:
     return 9 + 8 * len(more)
 
 
+def sizes(columns: Mapping[Any, Any]) -> Any:
+    """What is compared with the threshold: the adaptive score, else the covariance, else r."""
+    return abs(columns.get("score", columns.get("s", columns["r"])))
+
+
 def _schema(more: Sequence[str]) -> pa.Schema:
     kinds = {"i": pa.int32(), "j": pa.int32(), "r": pa.float64(), "n": pa.int32()} | dict.fromkeys(more, pa.float64())
     return pa.schema(pa.field(name, kind, nullable=False) for name, kind in kinds.items())

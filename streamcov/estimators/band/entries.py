@@ -25,7 +25,7 @@ from streamcov.runtime.panels import Panels
 
 
 @dataclass(frozen=True, slots=True)
-class Entries:
+class EntryValues:
     """What a task needs in order to write its share of the estimate. It applies the taper itself."""
 
     data: Standardised  # without missing values, its products are the covariances

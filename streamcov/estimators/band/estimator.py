@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from streamcov.estimators.band.bandwidth import choose_bandwidth
-from streamcov.estimators.band.entries import Entries
+from streamcov.estimators.band.entries import EntryValues
 from streamcov.estimators.band.plan import BINNING_COST, BandPlan
 from streamcov.estimators.base import Findings, Forecast, Run, Target
 from streamcov.options import Options
@@ -75,7 +75,7 @@ class BandEstimator:
                 vectors = band.scaled.with_lengths(deviations)
                 lengths = data.workspace.table(deviations * np.sqrt(variables.count))
                 band.source.write_estimate(
-                    Entries(vectors, data.correlations, lengths, plan.backend, band.tau, band.taper, target.result)
+                    EntryValues(vectors, data.correlations, lengths, plan.backend, band.tau, band.taper, target.result)
                 )
         afresh = "the band had no certificate to carry over" if target.earlier and not band.carried_over else None
         return Findings({"band": band.summary(estimate_stored=not why)}, curves, why_afresh=afresh)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamcov.estimators.band.by_index.certificate import BlockNorms
-from streamcov.estimators.band.entries import Entries
+from streamcov.estimators.band.entries import EntryValues
 from streamcov.estimators.band.sure import Criterion, Curve, Lags, LagSums, Tapered
 from streamcov.estimators.band.tapers import Taper
 
@@ -35,7 +35,7 @@ class LagSource(Protocol):
     def n_entries(self, tau: float) -> int:
         """The pairs i ≤ j that an estimate holds, once its lags are computed."""
 
-    def write_estimate(self, entries: Entries) -> None: ...
+    def write_estimate(self, entries: EntryValues) -> None: ...
 
 
 def search(

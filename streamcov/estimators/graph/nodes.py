@@ -64,8 +64,9 @@ class Nodes:
     def group_of(self, nodes: slice) -> int:
         return next(k for k, group in enumerate(self.groups) if nodes.stop <= group.stop)
 
-    def positions(self, nodes: Index) -> NDArray[np.intp]:
-        return self.position_table.read(nodes)[:, 0]
+    def positions(self, nodes: Index | None = None) -> NDArray[np.intp]:
+        """By default of all."""
+        return self.position_table.read(slice(0, len(self)) if nodes is None else nodes)[:, 0]
 
     def least_r(self, tile: Tile[slice], t: float) -> float:
         """The |r| that a pair of the tile needs for its size to reach t; if adaptive, with the usual tails."""

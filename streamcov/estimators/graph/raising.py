@@ -10,10 +10,10 @@ from streamcov.errors import InputError
 from streamcov.estimators.base import Findings
 from streamcov.estimators.graph.collector import Collector, contig_table, per_variable
 from streamcov.estimators.graph.rule import Rule
-from streamcov.estimators.graph.score import Edges, least_size
+from streamcov.estimators.graph.score import least_size
 from streamcov.estimators.graph.sweep import part_tasks
 from streamcov.options import Threshold
-from streamcov.results.edges import checked_parts
+from streamcov.results.edges import checked_parts, sizes
 from streamcov.results.rejected import REJECTED_DEGREE, TOO_NEAR, all_rejected, read_rejected, write_rejected
 from streamcov.results.store import read_group
 from streamcov.results.stored import Stored
@@ -30,7 +30,7 @@ def _raise_rejected(
     if not old.rejected_kept:
         return new
     table = read_rejected(stored.folder, old)
-    kept = table[Edges.of({"n": None, **dict(table.items())}).size >= least_size(new.threshold, old.score)]
+    kept = table[sizes(dict(table.items())) >= least_size(new.threshold, old.score)]
     write_rejected(folder, kept)
     if len(kept) == len(table) < old.not_significant + old.too_near:
         return replace(new, rejected_kept=len(kept))

@@ -78,7 +78,7 @@ def _random_strengths(context: Context, strength: Strength, seed: int) -> tuple[
     # A call takes about PANEL pairs of many tiles, or all those of a tile that has more.
     starts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
     starts = starts[np.diff(starts // PANEL, prepend=-1) > 0]
-    positions = nodes.positions(slice(0, len(nodes)))[pairs[:, order]]
+    positions = nodes.positions()[pairs[:, order]]
     calls = [partial(_drawn, nodes, batch, strength) for batch in np.split(positions, starts[1:], axis=1)]
     return -np.sort(-np.concatenate(context.executor.run_small("Random pairs", calls))), draws
 

@@ -12,6 +12,7 @@ from streamcov.pairs.tile import Tile
 from streamcov.prepared.correlations import Correlations
 from streamcov.prepared.null_law import TIE, Floats
 from streamcov.prepared.standardised import Standardised
+from streamcov.results.edges import sizes
 from streamcov.runtime.grid import Index, positions_of
 from streamcov.runtime.panels import Panels, WithCopies, lookup
 
@@ -46,7 +47,7 @@ class Edges:
 
     @property
     def size(self) -> Floats:
-        return abs(self.more.get("score", self.value))
+        return sizes(self.columns)
 
     def adding(self, **columns: Floats) -> "Edges":
         return replace(self, more=self.more | columns)
@@ -104,16 +105,16 @@ class Score:
     def tile_edges(self, tile: Tile[Index], t: float) -> Edges:
         """The pairs of a tile of positions that reach t."""
         (left, right), (r, n) = tile, self.correlations.tile(tile, t - TIE)
-        sizes, data = abs(r), self.correlations.data
+        scores, data = abs(r), self.correlations.data
         if self.name == ADAPTIVE:
-            sizes = self._adaptive(r, data.squared_products(tile))
+            scores = self._adaptive(r, data.squared_products(tile))
         if self.name == COVARIANCE:
-            sizes *= self.deviations.read(left) * self.deviations.read(right).T
-        flat = np.flatnonzero(tile.once(sizes >= least_size(t, self.name)))
+            scores *= self.deviations.read(left) * self.deviations.read(right).T
+        flat = np.flatnonzero(tile.once(scores >= least_size(t, self.name)))
         i, j = np.divmod(flat, r.shape[1])
         n = n if np.isscalar(n) else n[i, j]
         edges = self._edges(positions_of(left)[i], positions_of(right)[j], r.ravel()[flat], n)
-        return edges.adding(score=sizes.ravel()[flat]) if self.name == ADAPTIVE else edges
+        return edges.adding(score=scores.ravel()[flat]) if self.name == ADAPTIVE else edges
 
     def pair_edges(self, pairs: NDArray[np.integer], t: float) -> Edges:
         """Those of the (2, m) pairs of positions that reach t."""

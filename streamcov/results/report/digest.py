@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from streamcov.results.band import Band
+from streamcov.results.edges import sizes
 from streamcov.results.graph import Graph
 
 BINS, STRONGEST = 200, 15
@@ -41,7 +42,7 @@ def digest_edges(graph: Graph, p: int) -> tuple[Binned, pd.DataFrame]:
     squares, strongest, cut = _Squares(p), [], 0.0
     for batch in graph.batches():
         squares.add(batch["i"], batch["j"])
-        size = abs(batch.get("score", batch.get("s", batch["r"])))
+        size = sizes(batch)
         top = np.flatnonzero(size >= cut)
         if len(top) > STRONGEST:
             top = top[np.argpartition(-size[top], STRONGEST)[:STRONGEST]]

@@ -50,7 +50,7 @@ def test_missing_values_cannot_hide_an_edge_from_the_screen(screen):
         seed=st.integers(0, 2**32),
     )
     def attack(n, missing, t, spike, seed):
-        """Each variable's largest values lie in the rows that its partner misses, where they shrink the filled product."""
+        """Each variable's largest values lie in the rows that its partner misses, and shrink the filled product."""
         rng = np.random.default_rng(seed)
         first, noise = rng.standard_normal((2, n, 60))
         r = rng.uniform(t - 0.05, t + 0.04, 60)

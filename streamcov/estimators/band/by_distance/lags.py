@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from streamcov.estimators.band.by_distance.certificate import block_norms
 from streamcov.estimators.band.by_distance.listing import write_part
 from streamcov.estimators.band.by_distance.steps import make_lags
-from streamcov.estimators.band.entries import Entries
+from streamcov.estimators.band.entries import EntryValues
 from streamcov.estimators.band.plan import BINNING_COST, TASK_COST, BandPlan
 from streamcov.estimators.band.scaled import ScaledData
 from streamcov.estimators.band.sure import LagSums
@@ -125,7 +125,7 @@ class DistanceLags:
     def n_entries(self, tau: float) -> int:
         return int(self._sums[: self.lags.below(tau), 2].sum() + len(self._order)) // 2
 
-    def write_estimate(self, entries: Entries) -> None:
+    def write_estimate(self, entries: EntryValues) -> None:
         reach = entries.taper.reach(entries.tau)
         limit = float(separation_of(reach, self._pairs.on_sphere))
         pairs = replace(self._pairs, lags=slice(0, self.lags.below(reach)), limit=limit)

@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from streamcov.estimators.band.entries import Entries
+from streamcov.estimators.band.entries import EntryValues
 from streamcov.kernels.distance import distance_of, gather_near
 from streamcov.pairs.near import NearPairs
 from streamcov.results.estimate import EntryWriter
 from streamcov.runtime.panels import Panels
 
 
-def write_part(entries: Entries, arrays: Any, pairs: NearPairs, table: Panels, part: int, panels: list[slice]) -> int:
+def write_part(
+    entries: EntryValues, arrays: Any, pairs: NearPairs, table: Panels, part: int, panels: list[slice]
+) -> int:
     """Write the entries of these panels, and give their number. `table` has the points and their positions by strip."""
     room = pairs.panel_width**2 + 1
     (i, j), values, apart = np.empty((2, room), np.int32), np.empty((1 + entries.is_pairwise, room)), np.empty(room)

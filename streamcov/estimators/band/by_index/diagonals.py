@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamcov.estimators.band.entries import Entries
+from streamcov.estimators.band.entries import EntryValues
 from streamcov.estimators.band.plan import BandPlan
 from streamcov.pairs.window import Window
 from streamcov.results.estimate import CHUNK_ENTRIES, create_diagonals
@@ -18,7 +18,7 @@ from streamcov.runtime.execute import Executor, Task
 from streamcov.runtime.grid import positions_of, spans
 
 
-def _write_chunk(entries: Entries, arrays: list[Any], plan: BandPlan, own: slice, lags: slice) -> None:
+def _write_chunk(entries: EntryValues, arrays: list[Any], plan: BandPlan, own: slice, lags: slice) -> None:
     has_lag = plan.contigs.have_lag(Window(own, lags, plan.p))
     if not has_lag.any():
         return
@@ -32,7 +32,7 @@ def _write_chunk(entries: Entries, arrays: list[Any], plan: BandPlan, own: slice
         array[own, lags] = chunk
 
 
-def write_diagonals(entries: Entries, n_lags: int, plan: BandPlan, executor: Executor) -> None:
+def write_diagonals(entries: EntryValues, n_lags: int, plan: BandPlan, executor: Executor) -> None:
     """Each task writes one chunk, which is a whole number of panels high."""
     width, n_panels = min(n_lags, 2 * plan.panel_width), -(-plan.p // plan.panel_width)
     per_chunk = max(1, min(CHUNK_ENTRIES // (width * plan.panel_width), n_panels // (8 * plan.threads)))

@@ -9,7 +9,7 @@ from streamcov.estimators.band.by_index.certificate import BlockNorms, block_nor
 from streamcov.estimators.band.by_index.diagonals import write_diagonals
 from streamcov.estimators.band.by_index.fft_sums import squares_by_fft
 from streamcov.estimators.band.by_index.tile_sums import squares_by_tiles
-from streamcov.estimators.band.entries import Entries
+from streamcov.estimators.band.entries import EntryValues
 from streamcov.estimators.band.scaled import ScaledData
 from streamcov.estimators.band.sure import Lags, LagSums
 from streamcov.kernels.moments import Floats
@@ -66,5 +66,5 @@ class IndexLags:
     def n_entries(self, tau: float) -> int:
         return self._plan.contigs.n_pairs(int(tau))
 
-    def write_estimate(self, entries: Entries) -> None:
+    def write_estimate(self, entries: EntryValues) -> None:
         write_diagonals(entries, self.lags.below(entries.tau), self._plan, self._executor)

@@ -96,7 +96,7 @@ def screen_splits(context: Context, held_out: list[Rows], t: float) -> list[Reco
     n, every = variables.n, np.concatenate(held_out)
     if nodes.score.columns or n_splits < 3 or len(np.unique(every)) < len(every) or not t:
         return None
-    peaks = variables.peak[nodes.positions(slice(0, len(nodes)))]
+    peaks = variables.peak[nodes.positions()]
     backend = best_backend(context.backends, t, peaks, n - len(held_out[0]))
     sets = [rows for rows in (*held_out, np.delete(np.arange(n), every)) if len(rows)]
     if backend is None or not backend.top_level:

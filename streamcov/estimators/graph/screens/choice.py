@@ -134,7 +134,7 @@ def make_screen(
     executor: Executor,
 ) -> Screen:
     """The forced screen, or the coarsest one that still rules most pairs out."""
-    n, peaks, workspace = variables.n, variables.peak[nodes.positions(slice(0, len(nodes)))], variables.workspace
+    n, peaks, workspace = variables.n, variables.peak[nodes.positions()], variables.workspace
     backend = best_backend(backends, t, peaks, n)
     if backend is None or (not is_forced and t < CROWDED / math.sqrt(n)):
         return NoScreen()

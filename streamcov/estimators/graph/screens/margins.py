@@ -54,7 +54,7 @@ class Margins:
         """A task takes `width` nodes."""
         if not any(nodes.most_missing):
             return cls(nodes, None)
-        counts = variables.count[nodes.positions(slice(0, len(nodes)))]
+        counts = variables.count[nodes.positions()]
         panels = spans(0, len(nodes), width)
         losses = executor.run("Missing values", [Task(partial(_losses, nodes, own, counts[own])) for own in panels])
         return cls(nodes, variables.workspace.table(*np.concatenate(losses).T))
