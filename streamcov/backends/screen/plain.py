@@ -1,4 +1,8 @@
-"""Float32 products through the array API: the reference for the tuned back end, and what other processors get."""
+"""Float32 products through the array API: the reference for the tuned back end, and what other processors get.
+
+It also serves on x86 where 8 bits are too coarse, as for the small thresholds of tall data. A tuned float32 kernel
+would save under a tenth of such a run.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
