@@ -9,7 +9,7 @@ import posixpath
 import struct
 import zipfile
 from collections import defaultdict
-from collections.abc import Coroutine, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
@@ -70,10 +70,10 @@ class _LoopNotingStore(MemoryStore):
         self.loop = asyncio.get_running_loop()
 
 
-def _awaited(call: Coroutine[Any, Any, Any]) -> Any:
+def _zarr_loop() -> asyncio.AbstractEventLoop:
     """A store's methods are coroutines, and a remote one works only on Zarr's event loop, which any store is shown."""
     zarr.create_group(store := _LoopNotingStore())
-    return asyncio.run_coroutine_threadsafe(call, store.loop).result()
+    return store.loop
 
 
 def _listed(keys: Any) -> list[str]:
@@ -82,15 +82,17 @@ def _listed(keys: Any) -> list[str]:
     async def gather() -> list[str]:
         return [key async for key in keys]
 
+    listing = asyncio.run_coroutine_threadsafe(gather(), _zarr_loop())
     try:
-        return _awaited(gather())
+        return listing.result()
     except Exception:  # each file system has its own
         return []
 
 
 def _consolidated(place: StorePath, version: Any) -> list[str]:
     """The paths of the members, which serve where there is no listing."""
-    text = _awaited((place / (".zmetadata" if version == 2 else "zarr.json")).get())
+    file = place / (".zmetadata" if version == 2 else "zarr.json")
+    text = asyncio.run_coroutine_threadsafe(file.get(), _zarr_loop()).result()
     about = json.loads(text.to_bytes()) if text else {}
     keys = (about if version == 2 else about.get("consolidated_metadata") or {}).get("metadata", {})
     return [posixpath.dirname(key) if version == 2 else key for key in keys]
