@@ -105,7 +105,8 @@ def upper_bounds(sums: Any, left: Any, right: Any) -> Any:
 
 def candidates_in(tile: Tile[slice], passed: NDArray[np.bool_]) -> Candidates:
     """From an array (right, left)."""
-    if np.count_nonzero(passed) > DENSE_SHARE * passed.size:
+    found = np.flatnonzero(tile.once(passed.T).T)
+    if len(found) > DENSE_SHARE * tile.n_pairs:
         return tile
-    j, i = np.divmod(np.flatnonzero(tile.once(passed.T).T), passed.shape[1])
+    j, i = np.divmod(found, passed.shape[1])
     return np.stack([tile.left.start + i, tile.right.start + j])

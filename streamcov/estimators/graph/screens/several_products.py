@@ -71,7 +71,8 @@ class SeveralProductsScreen:
                 rights(square.right.start, square.right.stop),
             )
             sums = self.backend.here().multiply([(left[a], right[b]) for a, b in products])
-            yield candidates_in(square, sift(sums, own, other, t, rows))
+            if (passed := sift(sums, own, other, t, rows)).any():
+                yield candidates_in(square, passed)
 
 
 @dataclass(frozen=True, slots=True)
