@@ -32,11 +32,11 @@ def files_read(data: Any, options: Options) -> list[Path]:
     return files_behind(data) + [path for name in files_in(options.recorded()) for path in expand(name)]
 
 
-def of_files(data: Any, options: Options) -> str | None:
+def of_files(files: list[Path], data: Any, options: Options) -> str | None:
     """What shows without reading them that nothing was written. None for an object, and where that is not sure."""
     if not patterns_in(data) or "a DataFrame" in (options.recorded()[name] for name in TABLES):
         return None
-    states = [stamps(path) for path in files_read(data, options)]
+    states = [stamps(path) for path in files]
     return digest(states) if all(states) else None
 
 

@@ -82,10 +82,11 @@ def _publish(
     check_together(options)
     out = destination.path
     with folder.claim(out, options.scratch) as held, ExitStack() as stack:
-        _check_apart(identity.files_read(data, options), out)
+        files = identity.files_read(data, options)
+        _check_apart(files, out)
         found = Identity(
             options=identity.of_options(options.recorded(), options.splits, names),
-            files=identity.of_files(data, options) if destination.is_lasting else None,
+            files=identity.of_files(files, data, options) if destination.is_lasting else None,
         )
         earlier = folder.read_facts(updated.folder) if updated else _repeated(out, options, found.options)
         known = earlier.identity if earlier else Identity(options="")

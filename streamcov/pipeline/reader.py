@@ -51,7 +51,7 @@ def _changed(stored: Stored) -> InputError:
 def _check_values(stored: Stored, data: Any, options: Options) -> None:
     """By their checksum, unless the files are untouched."""
     known = stored.facts.identity
-    if known.files and identity.of_files(data, options) == known.files:
+    if known.files and identity.of_files(identity.files_read(data, options), data, options) == known.files:
         return
     with _staged(data, options) as (job, variables, steps):
         recipe, values, expected = job.recipe, steps.staged, known.staged
